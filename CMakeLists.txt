@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.20)
+project(gpudibs VERSION 0.1.0 LANGUAGES C)
+
+include(GNUInstallDirs)
+
+option(BUILD_TESTING "Build the unit tests (needs cmocka)" ON)
+option(GPUDIBS_WERROR "Treat warnings as errors" OFF)
+option(GPUDIBS_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 GPUDIBS_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wmissing-prototypes -Wvla)
+if(GPUDIBS_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(GPUDIBS_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+add_subdirectory(src)
+add_subdirectory(sim)

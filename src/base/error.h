@@ -1,0 +1,17 @@
+/* The detail of a failure, recorded once where it is known and printed by whoever can. */
+#pragma once
+
+struct error {
+	char text[1024];
+};
+
+void error_format(struct error *error, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Records the message and evaluates to @code, which is read before anything can change errno. */
+#define error_set(error, code, ...)               \
+	({                                        \
+		int error_code = (code);          \
+		error_format(error, __VA_ARGS__); \
+		error_code;                       \
+	})

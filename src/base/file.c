@@ -1,0 +1,140 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/quantity.h"
+#include "base/scoped.h"
+
+static ssize_t read_all(int fd, char *buffer, size_t size)
+{
+	size_t length = 0;
+
+	while (length < size - 1) {
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer + length, size - 1 - length));
+
+		if (got < 0)
+			return -errno;
+		if (got == 0)
+			break;
+		length += (size_t)got;
+	}
+	buffer[length] = '\0';
+	return (ssize_t)length;
+}
+
+ssize_t file_read(int dir_fd, const char *path, char *buffer, size_t size)
+{
+	scoped_fd int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	buffer[0] = '\0';
+	return fd < 0 ? -errno : read_all(fd, buffer, size);
+}
+
+int file_read_number(int dir_fd, const char *path, uint64_t *ret)
+{
+	char content[32];
+	ssize_t length = file_read(dir_fd, path, content, sizeof(content));
+
+	return length < 0 ? (int)length : parse_number(content, UINT64_MAX, ret);
+}
+
+int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
+			char **ret)
+{
+	const int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
+	scoped_fd int fd = openat(dir_fd, name, flags);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return -errno;
+	if (!S_ISREG(status.st_mode))
+		return -EINVAL;
+	if ((uint64_t)status.st_size > max_bytes)
+		return -EFBIG;
+
+	scoped_free char *content = malloc((size_t)status.st_size + 1);
+
+	if (!content)
+		return -ENOMEM;
+
+	ssize_t length = read_all(fd, content, (size_t)status.st_size + 1);
+
+	if (length < 0)
+		return (int)length;
+
+	*ret_stat = status;
+	*ret = take_ptr(&content);
+	return 0;
+}
+
+int file_write_all(int fd, const char *data, size_t size)
+{
+	while (size) {
+		ssize_t written = TEMP_FAILURE_RETRY(write(fd, data, size));
+
+		if (written < 0)
+			return -errno;
+		data += written;
+		size -= (size_t)written;
+	}
+	return 0;
+}
+
+int file_publish(int dir_fd, const char *name, const char *content)
+{
+	char temporary[TEMPORARY_NAME_MAX];
+
+	file_temporary_name(temporary);
+
+	scoped_fd int fd = openat(dir_fd, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return -errno;
+
+	int r = file_write_all(fd, content, strlen(content));
+
+	if (r == 0 && (fchmod(fd, 0644) < 0 || renameat(dir_fd, temporary, dir_fd, name) < 0))
+		r = -errno;
+	if (r < 0)
+		unlinkat(dir_fd, temporary, 0);
+	return r;
+}
+
+DIR *file_open_dir(int dir_fd, const char *path)
+{
+	int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!dir)
+		close_fd(&fd);
+	return dir;
+}
+
+const char *file_next_numbered(DIR *dir, uint64_t *ret_number)
+{
+	for (struct dirent *entry; (entry = readdir(dir));)
+		if (parse_number(entry->d_name, INT32_MAX, ret_number) == 0)
+			return entry->d_name;
+	return NULL;
+}
+
+void file_random_name(char ret[RANDOM_NAME_MAX])
+{
+	uint32_t bits;
+
+	if (getrandom(&bits, sizeof(bits), GRND_NONBLOCK) != sizeof(bits))
+		bits = (uint32_t)clock_now_ns() ^ (uint32_t)getpid() << 16;
+	snprintf(ret, RANDOM_NAME_MAX, "%08x", bits);
+}
+
+void file_temporary_name(char ret[TEMPORARY_NAME_MAX])
+{
+	char name[RANDOM_NAME_MAX];
+
+	file_random_name(name);
+	snprintf(ret, TEMPORARY_NAME_MAX, FILE_TEMPORARY_PREFIX "%s", name);
+}

@@ -1,0 +1,40 @@
+/* Small files, read whole and replaced whole. Paths are relative to @dir_fd, as for openat(). */
+#pragma once
+
+#include <dirent.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+/* Reads up to @size - 1 bytes of a kernel file and ends them with a NUL. Returns the length. */
+ssize_t file_read(int dir_fd, const char *path, char *buffer, size_t size);
+int file_read_number(int dir_fd, const char *path, uint64_t *ret);
+
+/* Reads a file that anyone may have planted: no link, pipe or device, and at most @max_bytes. */
+int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
+			char **ret);
+
+int file_write_all(int fd, const char *data, size_t size);
+
+/* Replaces @name by rename. Everyone can read the result, whatever the umask. */
+int file_publish(int dir_fd, const char *name, const char *content);
+
+/* Sets errno on failure, as opendir() does. */
+DIR *file_open_dir(int dir_fd, const char *path);
+
+/* The next entry whose name is a number, as in /proc; NULL at the end. */
+const char *file_next_numbered(DIR *dir, uint64_t *ret_number);
+
+/* Eight hex digits that no other process is likely to choose. */
+#define RANDOM_NAME_MAX 9
+void file_random_name(char ret[RANDOM_NAME_MAX]);
+
+/* A hidden name to build a file under; FILE_TEMPORARY_PREFIX tells the leftovers of a crash. */
+#define FILE_TEMPORARY_PREFIX ".gpudibs-"
+#define TEMPORARY_NAME_MAX (sizeof(FILE_TEMPORARY_PREFIX) + RANDOM_NAME_MAX)
+void file_temporary_name(char ret[TEMPORARY_NAME_MAX]);
+
+static inline int file_same(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}

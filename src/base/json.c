@@ -1,0 +1,91 @@
+#include "base/json.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+json_t *json_text(const char *string)
+{
+	static const char replacement[] = "\xef\xbf\xbd";
+	scoped_free char *valid = malloc(3 * strlen(string) + 1);
+	char *end = valid;
+
+	if (!valid)
+		return NULL;
+	while (*string) {
+		size_t length = text_character_length(string);
+
+		end = length ? mempcpy(end, string, length) : stpcpy(end, replacement);
+		string += length ?: 1;
+	}
+	return json_stringn(valid, (size_t)(end - valid));
+}
+
+json_t *json_text_or_null(const char *string)
+{
+	return string && *string ? json_text(string) : json_null();
+}
+
+json_t *json_reading(struct reading reading)
+{
+	if (!reading.known || reading.value > INT64_MAX)
+		return json_null();
+	return json_integer((json_int_t)reading.value);
+}
+
+json_t *json_pid(pid_t pid)
+{
+	return pid > 0 ? json_integer(pid) : json_null();
+}
+
+json_t *json_ratio(struct reading percent)
+{
+	return percent.known ? json_real((double)percent.value / 100) : json_null();
+}
+
+json_t *json_seconds(int64_t ns)
+{
+	int64_t ms = (ns + MSEC / 2) / MSEC;
+
+	return json_real((double)ms / 1000);
+}
+
+json_t *json_timestamp(int64_t wall_ns)
+{
+	char timestamp[TIMESTAMP_MAX];
+
+	if (!wall_ns)
+		return json_null();
+	clock_format(wall_ns, timestamp);
+	return json_string(timestamp);
+}
+
+const char *json_get_text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+int64_t json_get_count(const json_t *object, const char *key, int64_t max)
+{
+	json_int_t value = json_integer_value(json_object_get(object, key));
+
+	return value >= 0 && value <= max ? value : 0;
+}
+
+void json_push(json_t **array, json_t *item)
+{
+	if (json_array_append_new(*array, item) < 0)
+		json_decref(take_ptr(array));
+}
+
+char *json_render(const json_t *value, bool indented)
+{
+	size_t flags =
+		JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13) | (indented ? JSON_INDENT(2) : 0);
+	scoped_free char *body = value ? json_dumps(value, flags) : NULL;
+	char *line;
+
+	return body && asprintf(&line, "%s\n", body) >= 0 ? line : NULL;
+}

@@ -1,0 +1,91 @@
+/*
+ * The part of NVML's binary interface that we call. NVIDIA's header cannot be shipped, so
+ * `make test-integration` checks these declarations against it.
+ */
+#pragma once
+
+enum nvml_result {
+	NVML_OK = 0,
+	NVML_NOT_SUPPORTED = 3,
+	NVML_NO_PERMISSION = 4,
+	NVML_NOT_FOUND = 6,
+	NVML_INSUFFICIENT_SIZE = 7,
+	NVML_DRIVER_NOT_LOADED = 9,
+	NVML_FUNCTION_NOT_FOUND = 13,
+	NVML_GPU_IS_LOST = 15,
+	NVML_RESET_REQUIRED = 16,
+	NVML_OPERATING_SYSTEM = 17,
+	NVML_LIB_RM_VERSION_MISMATCH = 18,
+	NVML_GPU_NOT_FOUND = 28,
+};
+
+#define NVML_TEXT_MAX 96
+#define NVML_UNAVAILABLE (~0ULL)
+
+struct nvml_device;
+
+struct nvml_pci {
+	char legacy_bus_id[16];
+	unsigned int domain, bus, device, device_id, subsystem_id;
+	char bus_id[32];
+};
+
+struct nvml_memory_v1 {
+	unsigned long long total, free, used;
+};
+
+struct nvml_memory_v2 {
+	unsigned int version;
+	unsigned long long total, reserved, free, used;
+};
+
+#define NVML_MEMORY_V2 ((unsigned int)sizeof(struct nvml_memory_v2) | 2U << 24)
+
+struct nvml_utilization {
+	unsigned int gpu, memory;
+};
+
+struct nvml_process_v1 {
+	unsigned int pid;
+	unsigned long long used_bytes;
+};
+
+struct nvml_process_v2 {
+	unsigned int pid;
+	unsigned long long used_bytes;
+	unsigned int gpu_instance, compute_instance;
+};
+
+/* What the _v3 lists of drivers 535.43 to 535.86 hold in place of nvml_process_v2. */
+struct nvml_process_early_535 {
+	struct nvml_process_v2 v2;
+	unsigned long long protected_bytes;
+};
+
+struct nvml_process_sample {
+	unsigned int pid;
+	unsigned long long timestamp_us;
+	unsigned int sm, memory, encoder, decoder;
+};
+
+/* X(member, symbol, parameters). The process lists, which come in three versions, are apart. */
+#define NVML_FUNCTIONS(X)                                                                         \
+	X(init, nvmlInit_v2, (void))                                                              \
+	X(shutdown, nvmlShutdown, (void))                                                         \
+	X(driver_version, nvmlSystemGetDriverVersion, (char *, unsigned int))                     \
+	X(count, nvmlDeviceGetCount_v2, (unsigned int *))                                         \
+	X(handle, nvmlDeviceGetHandleByIndex_v2, (unsigned int, struct nvml_device **))           \
+	X(uuid, nvmlDeviceGetUUID, (struct nvml_device *, char *, unsigned int))                  \
+	X(name, nvmlDeviceGetName, (struct nvml_device *, char *, unsigned int))                  \
+	X(minor, nvmlDeviceGetMinorNumber, (struct nvml_device *, unsigned int *))                \
+	X(pci, nvmlDeviceGetPciInfo_v3, (struct nvml_device *, struct nvml_pci *))                \
+	X(mig_mode, nvmlDeviceGetMigMode, (struct nvml_device *, unsigned int *, unsigned int *)) \
+	X(memory_v1, nvmlDeviceGetMemoryInfo, (struct nvml_device *, struct nvml_memory_v1 *))    \
+	X(memory_v2, nvmlDeviceGetMemoryInfo_v2, (struct nvml_device *, struct nvml_memory_v2 *)) \
+	X(utilization, nvmlDeviceGetUtilizationRates,                                             \
+	  (struct nvml_device *, struct nvml_utilization *))                                      \
+	X(energy, nvmlDeviceGetTotalEnergyConsumption,                                            \
+	  (struct nvml_device *, unsigned long long *))                                           \
+	X(process_samples, nvmlDeviceGetProcessUtilization,                                       \
+	  (struct nvml_device *, struct nvml_process_sample *, unsigned int *,                    \
+	   unsigned long long))
