@@ -71,7 +71,6 @@ struct nvml_process_sample {
 /* X(member, symbol, parameters). The process lists, which come in three versions, are apart. */
 #define NVML_FUNCTIONS(X)                                                                         \
 	X(init, nvmlInit_v2, (void))                                                              \
-	X(shutdown, nvmlShutdown, (void))                                                         \
 	X(driver_version, nvmlSystemGetDriverVersion, (char *, unsigned int))                     \
 	X(count, nvmlDeviceGetCount_v2, (unsigned int *))                                         \
 	X(handle, nvmlDeviceGetHandleByIndex_v2, (unsigned int, struct nvml_device **))           \

@@ -1,0 +1,52 @@
+/* A vendor is one table. Nothing above gpu/ tests for a vendor. */
+#pragma once
+
+#include "base/error.h"
+#include "gpu/mask.h"
+
+/* Readings that cost milliseconds, and so are taken only on request. */
+enum sample_detail {
+	SAMPLE_UTILIZATION = 1 << 0,
+	SAMPLE_PROCESS_LOAD = 1 << 1,
+	SAMPLE_ENERGY = 1 << 2,
+};
+
+struct backend_ops {
+	const char *name;
+
+	/*
+	 * Returns the number of devices, or -ENODEV if there is no such hardware. A back end lasts
+	 * as long as its process: drivers take repeated starts badly.
+	 */
+	int (*open)(struct error *error, void **ret);
+	/* Fills in what does not change, or a fault. -EPERM: the device is not for us to use. */
+	int (*describe)(void *backend, unsigned int device, struct gpu *gpu);
+	/* Optional: reads what one round of sample() calls has in common. */
+	void (*begin)(void *backend);
+	/* Fills in the readings or a fault of the snapshot's last GPU, and adds its processes. */
+	void (*sample)(void *backend, unsigned int device, unsigned int details,
+		       struct snapshot *snapshot);
+
+	/* Narrows @mask->visible as this vendor's runtime would in our environment. */
+	void (*read_mask)(const struct snapshot *snapshot, struct mask *mask);
+	/* Sets the environment so that the runtime sees only @gpus, which may be none. */
+	int (*write_mask)(const struct snapshot *snapshot, const struct gpu_list *gpus,
+			  enum mask_form form);
+};
+
+extern const struct backend_ops nvidia_backend, amd_backend;
+
+/* In the order in which their GPUs are numbered. */
+#define VENDOR_COUNT 2U
+extern const struct backend_ops *const backends[VENDOR_COUNT];
+
+static inline const char *gpu_vendor_name(const struct gpu_identity *gpu)
+{
+	return backends[gpu->vendor]->name;
+}
+
+/* The vendor called @name in any letter case, or -ENOENT. */
+int backend_find(const char *name);
+
+/* What goes before the GPU entries of /sys and /dev: GPUDIBS_SYSROOT, or nothing. */
+const char *backend_sysroot(void);

@@ -1,0 +1,120 @@
+#include "gpu/census.h"
+
+#include <errno.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "gpu/nodes.h"
+
+#define RECHECK_NS (100 * MSEC)
+/* Longer than any GPU goes unsampled, and far shorter than pids take to come round. */
+#define FORGET_NS (3 * SEC)
+
+void census_init(struct census *census)
+{
+	*census = (struct census){ .in_container = process_in_container() };
+}
+
+void census_clear(struct census *census)
+{
+	for (size_t i = 0; i < census->count; i++)
+		process_list_clear(&census->tenants[i].lineage);
+	free(census->tenants);
+	census->tenants = NULL;
+	census->count = 0;
+}
+
+static struct tenant *find(const struct census *census, pid_t pid)
+{
+	for (size_t i = 0; i < census->count; i++)
+		if (census->tenants[i].pid == pid)
+			return &census->tenants[i];
+	return NULL;
+}
+
+const struct tenant *census_find(const struct census *census, pid_t pid)
+{
+	static const struct tenant nobody = { .is.uid = UID_UNKNOWN };
+
+	return find(census, pid) ?: &nobody;
+}
+
+/* On the host a driver's pid is ours. Elsewhere the process has to bear it out if it can. */
+static bool is_plausible(const struct census *census, const struct gpu *gpu,
+			 const struct tenant *tenant)
+{
+	if (!census->in_container && tenant->match != TENANT_KNOWN)
+		return true;
+
+	/* Also asked of a reused pid: a dead parent stays listed while its forks hold its context.
+	 */
+	int held = nodes_held_by(gpu, tenant->pid);
+
+	return held < 0 ? !census_is_foreign(census, gpu) : held;
+}
+
+static bool identify(const struct census *census, const struct gpu *gpu, struct tenant *tenant)
+{
+	struct process_list lineage;
+	struct process process;
+	int r = process_read(tenant->pid, &process);
+
+	if (r == -EACCES && tenant->match == TENANT_UNMATCHED && !census_is_foreign(census, gpu))
+		tenant->match = TENANT_HIDDEN;
+	if (r < 0 || (tenant->match == TENANT_KNOWN && process_same(process.ref, tenant->ref)))
+		return false;
+	if (!is_plausible(census, gpu, tenant) || tree_lineage(&process, &lineage) < 0)
+		return false;
+
+	process_list_clear(&tenant->lineage);
+	tenant->match = TENANT_KNOWN;
+	tenant->ref = process.ref;
+	tenant->lineage = lineage;
+	identity_read(&process, &tenant->is);
+	return true;
+}
+
+static void forget_departed(struct census *census, int64_t now_ns)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < census->count; i++) {
+		if (now_ns - census->tenants[i].listed_ns < FORGET_NS)
+			census->tenants[kept++] = census->tenants[i];
+		else
+			process_list_clear(&census->tenants[i].lineage);
+	}
+	census->count = kept;
+}
+
+bool census_update(struct census *census, const struct snapshot *snapshot)
+{
+	bool met = false;
+
+	for (unsigned int i = 0; i < snapshot->usage_count; i++) {
+		const struct usage *usage = &snapshot->usages[i];
+		struct tenant *tenant = find(census, usage->pid);
+
+		if (!tenant) {
+			tenant = array_push(&census->tenants, &census->count);
+			if (!tenant)
+				continue; /* Unmatched, which is never clean. */
+			*tenant = (struct tenant){ .pid = usage->pid, .is.uid = UID_UNKNOWN };
+		}
+		tenant->listed_ns = snapshot->taken_ns;
+		if (tenant->match != TENANT_UNMATCHED &&
+		    snapshot->taken_ns - tenant->checked_ns < RECHECK_NS)
+			continue;
+		tenant->checked_ns = snapshot->taken_ns;
+		met |= identify(census, &snapshot->gpus[usage->gpu], tenant);
+	}
+	forget_departed(census, snapshot->taken_ns);
+	return met;
+}
+
+bool census_is_certain(const struct census *census, const struct gpu *gpu,
+		       const struct tenant *tenant)
+{
+	return tenant->match == TENANT_KNOWN && !census_is_foreign(census, gpu) &&
+	       nodes_held_by(gpu, tenant->pid) != 0;
+}

@@ -1,0 +1,55 @@
+/*
+ * Matches the pids that drivers list with processes. A pid may be the host's while we are in a
+ * container, and may stay listed after its process has died, so this is never taken for granted.
+ */
+#pragma once
+
+#include "gpu/snapshot.h"
+#include "proc/identity.h"
+#include "proc/tree.h"
+
+enum tenant_match {
+	TENANT_UNMATCHED, /* The pid tells us nothing. */
+	TENANT_HIDDEN,	  /* Another user's process, which /proc does not show us. */
+	TENANT_KNOWN,
+};
+
+/* A process on a GPU. It is remembered while it is listed, even after its death. */
+struct tenant {
+	pid_t pid;
+	enum tenant_match match;
+	struct identity is;
+	struct process_ref ref;
+	struct process_list lineage; /* Itself and its ancestors when we first saw it. */
+	int64_t checked_ns, listed_ns;
+};
+
+struct census {
+	struct tenant *tenants;
+	size_t count;
+	bool in_container;
+};
+
+void census_init(struct census *census);
+void census_clear(struct census *census);
+
+/* Takes in a new snapshot. Returns whether it met a process that it did not know. */
+bool census_update(struct census *census, const struct snapshot *snapshot);
+
+/* Never NULL. Valid until the next update. */
+const struct tenant *census_find(const struct census *census, pid_t pid);
+
+/* Whether the pids of @gpu's driver mean nothing here. */
+static inline bool census_is_foreign(const struct census *census, const struct gpu *gpu)
+{
+	return census->in_container && gpu->host_pids;
+}
+
+/* Whether @tenant is beyond doubt the process that uses @gpu, as it must be to get a signal. */
+bool census_is_certain(const struct census *census, const struct gpu *gpu,
+		       const struct tenant *tenant);
+
+static inline bool tenant_descends_from(const struct tenant *tenant, struct process_ref ancestor)
+{
+	return process_list_has(&tenant->lineage, ancestor);
+}

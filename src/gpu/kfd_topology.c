@@ -1,0 +1,118 @@
+#include "gpu/kfd_topology.h"
+
+#include "base/array.h"
+#include "base/file.h"
+#include "base/scoped.h"
+#include "base/text.h"
+
+#define FUNCTION_BITS UINT64_C(7)
+
+uint64_t kfd_property(const char *properties, const char *key)
+{
+	for (const char *line = properties; *line; line += strspn(line, "\n")) {
+		const char *value = text_after(line, key);
+
+		if (value && *value == ' ')
+			return strtoull(value, NULL, 10);
+		line = strchrnul(line, '\n');
+	}
+	return 0;
+}
+
+bool kfd_parse_node(const char *properties, struct kfd_node *ret)
+{
+	uint64_t location = kfd_property(properties, "location_id");
+	uint64_t memory_bytes = kfd_property(properties, "local_mem_size");
+
+	if (!kfd_property(properties, "simd_count"))
+		return false;
+
+	/* A driver puts the partition either in the top bits or in place of the PCI function. */
+	*ret = (struct kfd_node){
+		.pci = (kfd_property(properties, "domain") & UINT32_MAX) << 16 |
+		       (location & 0xffff),
+		.partition = location >> 28 & 0xf,
+		.render_minor = kfd_property(properties, "drm_render_minor"),
+		.unique_id = kfd_property(properties, "unique_id"),
+		.device_id = kfd_property(properties, "device_id"),
+		.gfx_version = kfd_property(properties, "gfx_target_version"),
+		.memory_bytes = { .known = memory_bytes > 0, .value = memory_bytes },
+	};
+	return true;
+}
+
+void kfd_group_partitions(struct kfd_node *nodes, size_t count)
+{
+	/* Judged node by node, so that a container that sees one partition gives it the same id. */
+	for (struct kfd_node *node = nodes; node < nodes + count; node++) {
+		if (kfd_is_mi300(node)) {
+			node->partition |= (unsigned int)(node->pci & FUNCTION_BITS);
+			node->pci &= ~FUNCTION_BITS;
+		}
+		node->partitioned = node->partition > 0;
+	}
+	for (struct kfd_node *node = nodes; node < nodes + count; node++) {
+		for (struct kfd_node *earlier = nodes; earlier < node; earlier++) {
+			if (earlier->pci != node->pci)
+				continue;
+			earlier->partitioned = node->partitioned = true;
+			/* Two GPUs must never share an id, whatever the driver says. */
+			if (earlier->partition == node->partition)
+				node->partition++;
+		}
+	}
+}
+
+static bool read_node(int nodes_fd, const char *name, struct kfd_node *node)
+{
+	char path[64], properties[4096];
+
+	/* A GPU that our device cgroup denies fails here, and the runtime skips it as well. */
+	text_format(path, "%s/properties", name);
+	if (file_read(nodes_fd, path, properties, sizeof(properties)) < 0 ||
+	    !kfd_parse_node(properties, node))
+		return false;
+
+	text_format(path, "%s/gpu_id", name);
+	(void)file_read_number(nodes_fd, path, &node->gpu_id);
+
+	text_format(path, "%s/mem_banks/0/properties", name);
+	if (file_read(nodes_fd, path, properties, sizeof(properties)) > 0 &&
+	    kfd_property(properties, "size_in_bytes"))
+		node->memory_bytes = reading_of(kfd_property(properties, "size_in_bytes"));
+	return true;
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+	return (int)((const struct kfd_node *)a)->number -
+	       (int)((const struct kfd_node *)b)->number;
+}
+
+int kfd_topology_read(int kfd_fd, struct kfd_node **ret, size_t *ret_count)
+{
+	scoped_dir DIR *dir = file_open_dir(kfd_fd, "topology/nodes");
+	scoped_free struct kfd_node *nodes = NULL;
+	size_t count = 0;
+	uint64_t number;
+
+	if (!dir)
+		return -errno;
+	for (const char *name; (name = file_next_numbered(dir, &number));) {
+		struct kfd_node *node = array_push(&nodes, &count);
+
+		if (!node)
+			return -ENOMEM;
+		if (read_node(dirfd(dir), name, node))
+			node->number = (unsigned int)number;
+		else
+			count--;
+	}
+	if (count)
+		qsort(nodes, count, sizeof(*nodes), compare_nodes);
+	kfd_group_partitions(nodes, count);
+
+	*ret = take_ptr(&nodes);
+	*ret_count = count;
+	return 0;
+}

@@ -1,0 +1,29 @@
+/* All the back ends as one machine. Any call may hang or crash in a driver: see sampler.h. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "gpu/backend.h"
+
+/* A slot is a device's place among all that the drivers count, usable by us or not. */
+#define SLOT_NONE GPU_MAX
+
+struct sample_request {
+	struct gpu_set gpus; /* By index. The others are listed, but not asked about. */
+	unsigned int details;
+	struct gpu_set avoided_slots;
+};
+
+/* Where we are, for whoever has to tell which device made us hang or crash. */
+struct machine_progress {
+	_Atomic unsigned int slot;
+	_Atomic int64_t since_ns;
+};
+
+struct machine;
+
+/* -ENODEV if there is no GPU. */
+int machine_open(struct machine_progress *progress, struct error *error, struct machine **ret);
+
+int machine_sample(struct machine *machine, const struct sample_request *request,
+		   struct error *error, struct snapshot *snapshot);

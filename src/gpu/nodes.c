@@ -1,0 +1,70 @@
+#include "gpu/nodes.h"
+
+#include <string.h>
+#include <sys/inotify.h>
+
+#include "base/scoped.h"
+#include "gpu/backend.h"
+#include "proc/descriptors.h"
+
+static bool find_node(const char *node, char ret[PATH_MAX])
+{
+	struct text path = text_start(ret, PATH_MAX);
+
+	text_add(&path, "%s/dev/%s", backend_sysroot(), node);
+	return *node && access(ret, F_OK) == 0;
+}
+
+int nodes_held_by(const struct gpu *gpu, pid_t pid)
+{
+	const char *nodes[] = { gpu->node, gpu->shared_node };
+	char path[PATH_MAX];
+	int r = -ENODEV;
+
+	for (size_t i = 0; i < ARRAY_SIZE(nodes) && r <= 0; i++)
+		if (find_node(nodes[i], path))
+			r = descriptors_include(pid, basename(path));
+	return r;
+}
+
+static int wire(int fd, const char *node)
+{
+	char path[PATH_MAX];
+
+	return fd >= 0 && find_node(node, path) ? inotify_add_watch(fd, path, IN_OPEN) : -1;
+}
+
+void tripwire_open(struct tripwire *tripwire, const struct snapshot *snapshot)
+{
+	*tripwire = (struct tripwire){ .fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK) };
+	for (unsigned int gpu = 0; gpu < snapshot->gpu_count; gpu++) {
+		int *watches = tripwire->watches[gpu];
+
+		watches[0] = wire(tripwire->fd, snapshot->gpus[gpu].node);
+		watches[1] = wire(tripwire->fd, snapshot->gpus[gpu].shared_node);
+		if (watches[0] >= 0 || watches[1] >= 0)
+			gpu_set_add(&tripwire->wired, gpu);
+	}
+}
+
+void tripwire_close(struct tripwire *tripwire)
+{
+	close_fd(&tripwire->fd);
+}
+
+struct gpu_set tripwire_read(struct tripwire *tripwire)
+{
+	struct inotify_event event;
+	char events[256 * sizeof(event)]; /* Those of a watched file carry no name. */
+	ssize_t length = read(tripwire->fd, events, sizeof(events));
+	struct gpu_set opened = { 0 };
+
+	for (ssize_t at = 0; at < length; at += (ssize_t)(sizeof(event) + event.len)) {
+		memcpy(&event, events + at, sizeof(event));
+		gpu_set_foreach(gpu, tripwire->wired)
+			if (event.mask & IN_Q_OVERFLOW || tripwire->watches[gpu][0] == event.wd ||
+			    tripwire->watches[gpu][1] == event.wd)
+				gpu_set_add(&opened, gpu);
+	}
+	return opened;
+}

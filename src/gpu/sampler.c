@@ -1,0 +1,298 @@
+#include "gpu/sampler.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/scoped.h"
+#include "gpu/sampler_process.h"
+
+#define DEFAULT_TIMEOUT_NS (8 * SEC)
+#define EXIT_WAIT_NS (100 * MSEC)
+#define FIRST_GRUDGE_NS SEC
+#define LONGEST_GRUDGE_NS (60 * SEC)
+/* A sampler asleep in a broken driver survives SIGKILL. More would only join it. */
+#define ABANDONED_MAX 4
+
+struct sampler {
+	struct process_ref process, abandoned[ABANDONED_MAX];
+	int socket_fd, lifeline_fd;
+	struct exchange *exchange; /* NULL while there is no process. */
+
+	struct sample_request request;
+	bool busy;
+	int start_error;
+	int64_t timeout_ns, give_up_ns;
+	int64_t grudge_ns, forgive_ns;
+	const char *fault;
+
+	int64_t cost_ns;
+	struct snapshot snapshot;
+};
+
+int sampler_new(struct error *error, struct sampler **ret)
+{
+	const char *timeout = getenv("GPUDIBS_DRIVER_TIMEOUT") ?: "";
+	int64_t timeout_ns = DEFAULT_TIMEOUT_NS;
+
+	if (*timeout && (parse_duration(timeout, &timeout_ns) < 0 || timeout_ns == 0))
+		return error_set(error, -EINVAL,
+				 "GPUDIBS_DRIVER_TIMEOUT='%s' is not a duration; write it like 30s",
+				 timeout);
+
+	struct sampler *sampler = calloc(1, sizeof(*sampler));
+
+	if (!sampler)
+		return error_set(error, -ENOMEM, "out of memory");
+	sampler->socket_fd = sampler->lifeline_fd = -1;
+	sampler->timeout_ns = timeout_ns;
+	sampler->grudge_ns = FIRST_GRUDGE_NS;
+	*ret = sampler;
+	return 0;
+}
+
+pid_t sampler_hand_over(struct sampler *sampler)
+{
+	if (!sampler->exchange)
+		return 0;
+	close_fd(&sampler->lifeline_fd);
+	close_fd(&sampler->socket_fd);
+	munmap(take_ptr(&sampler->exchange), sizeof(struct exchange));
+	sampler->busy = false;
+	return sampler->process.pid;
+}
+
+void sampler_free(struct sampler **sampler)
+{
+	if (*sampler)
+		process_reap(sampler_hand_over(*sampler), clock_after(EXIT_WAIT_NS));
+	free(take_ptr(sampler));
+}
+
+/* How many abandoned samplers are still there. They come first in the array afterwards. */
+static size_t count_abandoned(struct sampler *sampler)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < ABANDONED_MAX; i++) {
+		struct process_ref ref = sampler->abandoned[i];
+
+		sampler->abandoned[i] = (struct process_ref){ 0 };
+		if (process_running(ref))
+			sampler->abandoned[count++] = ref;
+	}
+	return count;
+}
+
+static void abandon(struct sampler *sampler)
+{
+	size_t count = count_abandoned(sampler);
+
+	process_reap(sampler_hand_over(sampler), clock_after(EXIT_WAIT_NS));
+	if (count < ABANDONED_MAX)
+		sampler->abandoned[count] = sampler->process;
+}
+
+static int start(struct sampler *sampler)
+{
+	int sockets[2], lifeline[2];
+
+	if (count_abandoned(sampler) == ABANDONED_MAX)
+		return -ETIME;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
+		return -errno;
+
+	scoped_fd int our_socket = sockets[0], its_socket = sockets[1];
+
+	if (pipe2(lifeline, O_CLOEXEC) < 0)
+		return -errno;
+
+	scoped_fd int its_lifeline = lifeline[0], our_lifeline = lifeline[1];
+	struct exchange *exchange = mmap(NULL, sizeof(*exchange), PROT_READ | PROT_WRITE,
+					 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (exchange == MAP_FAILED)
+		return -errno;
+	exchange->progress.slot = SLOT_NONE;
+
+	pid_t pid = fork();
+
+	if (pid == 0)
+		sampler_process_run(exchange, its_socket, its_lifeline);
+	if (pid < 0) {
+		int r = -errno;
+
+		munmap(exchange, sizeof(*exchange));
+		return r;
+	}
+
+	struct process process = { .ref.pid = pid };
+
+	(void)process_read(pid, &process);
+	sampler->process = process.ref;
+	sampler->exchange = exchange;
+	sampler->socket_fd = take_fd(&our_socket);
+	sampler->lifeline_fd = take_fd(&our_lifeline);
+	return 0;
+}
+
+static void send_request(struct sampler *sampler)
+{
+	sampler->start_error = sampler->exchange ? 0 : start(sampler);
+	sampler->busy = true;
+	if (!sampler->exchange)
+		return;
+	sampler->exchange->request = sampler->request;
+	/* If it has died, the answer is EOF. */
+	send(sampler->socket_fd, "?", 1, MSG_NOSIGNAL);
+}
+
+void sampler_ask(struct sampler *sampler, struct gpu_set gpus, unsigned int details, bool forgive)
+{
+	struct sample_request *request = &sampler->request;
+
+	if (forgive && gpu_set_count(request->avoided_slots) &&
+	    clock_now_ns() >= sampler->forgive_ns && count_abandoned(sampler) == 0)
+		request->avoided_slots = (struct gpu_set){ 0 };
+	request->gpus = gpus;
+	request->details = details;
+	sampler->give_up_ns = clock_after(sampler->timeout_ns);
+	send_request(sampler);
+}
+
+bool sampler_busy(const struct sampler *sampler)
+{
+	return sampler->busy;
+}
+
+/* One device gets half the time, which leaves the other half to sample the rest without it. */
+static int64_t deadline_ns(const struct sampler *sampler)
+{
+	if (!sampler->exchange)
+		return 0;
+
+	const struct machine_progress *progress = &sampler->exchange->progress;
+
+	return earlier(sampler->give_up_ns,
+		       (progress->slot == SLOT_NONE ? clock_now_ns() : progress->since_ns) +
+			       sampler->timeout_ns / 2);
+}
+
+int64_t sampler_prepare(const struct sampler *sampler, struct pollfd *ret)
+{
+	*ret = (struct pollfd){ .fd = sampler->busy ? sampler->socket_fd : -1, .events = POLLIN };
+	return sampler->busy ? deadline_ns(sampler) : NEVER;
+}
+
+static int take_answer(struct sampler *sampler, struct error *error)
+{
+	const struct exchange *exchange = sampler->exchange;
+	int r = exchange->result;
+
+	sampler->busy = false;
+	if (r < 0) {
+		*error = exchange->error;
+		abandon(sampler); /* The next one may find the driver mended. */
+		return r;
+	}
+	snapshot_copy(&sampler->snapshot, &exchange->snapshot);
+	sampler->cost_ns = exchange->cost_ns;
+	return 0;
+}
+
+static int explain(const struct sampler *sampler, int r, struct error *error)
+{
+	if (r == -ETIME)
+		return error_set(
+			error, r,
+			"the GPU driver did not answer within %s; see whether nvidia-smi hangs "
+			"too. If it is only slow to start, turn on persistence mode or set "
+			"GPUDIBS_DRIVER_TIMEOUT=60s",
+			format_duration(sampler->timeout_ns).text);
+	if (r == -EPIPE)
+		return error_set(
+			error, r,
+			"the GPU driver's library crashed; see what nvidia-smi and dmesg say");
+	return error_set(error, r, "cannot start a process to ask the GPU driver: %s",
+			 strerror(-r));
+}
+
+/* Replaces a sampler that hung or died, and asks again unless it never got as far as a device. */
+static int recover(struct sampler *sampler, int r, struct error *error)
+{
+	unsigned int slot = sampler->exchange->progress.slot;
+
+	sampler->fault =
+		r == -ETIME ? "the driver does not answer" : "the driver's library crashed";
+	abandon(sampler);
+	if (slot >= SLOT_NONE || clock_now_ns() >= sampler->give_up_ns)
+		return explain(sampler, r, error);
+
+	gpu_set_add(&sampler->request.avoided_slots, slot);
+	sampler->forgive_ns = clock_after(sampler->grudge_ns);
+	sampler->grudge_ns = earlier(2 * sampler->grudge_ns, LONGEST_GRUDGE_NS);
+	send_request(sampler);
+	return -EAGAIN;
+}
+
+int sampler_collect(struct sampler *sampler, struct error *error)
+{
+	char byte;
+
+	if (!sampler->busy)
+		return -EAGAIN;
+	if (!sampler->exchange) {
+		sampler->busy = false;
+		/* fork() can fail with EAGAIN, which here would mean "not yet". */
+		explain(sampler, sampler->start_error, error);
+		return -EIO;
+	}
+
+	/* The clock is read first: had we been stopped after recv(), it would blame the driver. */
+	bool late = clock_now_ns() >= deadline_ns(sampler);
+	ssize_t got = recv(sampler->socket_fd, &byte, 1, MSG_DONTWAIT);
+
+	if (got == 1)
+		return take_answer(sampler, error);
+	if (got == 0 || (errno != EAGAIN && errno != EINTR))
+		return recover(sampler, -EPIPE, error);
+	return late ? recover(sampler, -ETIME, error) : -EAGAIN;
+}
+
+int sampler_sample(struct sampler *sampler, unsigned int details, struct error *error)
+{
+	struct pollfd answer;
+	int r;
+
+	sampler_ask(sampler, gpu_set_first(GPU_MAX), details, true);
+	do {
+		clock_poll(&answer, 1, sampler_prepare(sampler, &answer));
+		r = sampler_collect(sampler, error);
+	} while (r == -EAGAIN);
+	return r;
+}
+
+const struct snapshot *sampler_snapshot(const struct sampler *sampler)
+{
+	return &sampler->snapshot;
+}
+
+int64_t sampler_cost_ns(const struct sampler *sampler)
+{
+	return sampler->cost_ns;
+}
+
+const char *sampler_take_fault(struct sampler *sampler)
+{
+	return take_ptr(&sampler->fault);
+}
+
+bool sampler_owns(const struct sampler *sampler, struct process_ref ref)
+{
+	for (size_t i = 0; i < ABANDONED_MAX; i++)
+		if (process_same(sampler->abandoned[i], ref))
+			return true;
+	return process_same(sampler->process, ref);
+}

@@ -1,0 +1,48 @@
+/*
+ * The process that talks to the drivers. NVML can hang for good or crash, so it runs where that
+ * costs nothing: the sampler holds no lock and none of the job's files. It gets a deadline, and is
+ * abandoned and replaced if it misses it.
+ */
+#pragma once
+
+#include <poll.h>
+
+#include "gpu/backend.h"
+#include "proc/process.h"
+
+struct sampler;
+
+/* Starts nothing yet. */
+int sampler_new(struct error *error, struct sampler **ret);
+
+/* Ends the process, unless a fork of ours still uses it, and waits briefly for that. */
+void sampler_free(struct sampler **sampler);
+
+/* Leaves the process to a fork of ours. Returns its pid, or 0; the next question starts another. */
+pid_t sampler_hand_over(struct sampler *sampler);
+
+/* Asks for a snapshot. GPUs that broke an earlier sampler are tried again only with @forgive. */
+void sampler_ask(struct sampler *sampler, struct gpu_set gpus, unsigned int details, bool forgive);
+
+bool sampler_busy(const struct sampler *sampler);
+
+/* What to poll while it is busy, and when to call sampler_collect() at the latest. */
+int64_t sampler_prepare(const struct sampler *sampler, struct pollfd *ret);
+
+/* 0 with a new snapshot, -EAGAIN if there is none yet, or why there will be none. */
+int sampler_collect(struct sampler *sampler, struct error *error);
+
+/* Asks about every GPU and waits for the answer. */
+int sampler_sample(struct sampler *sampler, unsigned int details, struct error *error);
+
+/* The latest snapshot: empty at first, and at one address for the sampler's life. */
+const struct snapshot *sampler_snapshot(const struct sampler *sampler);
+
+/* The processor time that the latest snapshot took. */
+int64_t sampler_cost_ns(const struct sampler *sampler);
+
+/* What went wrong since the last call, even if a retry then succeeded; or NULL. */
+const char *sampler_take_fault(struct sampler *sampler);
+
+/* Whether @ref is a sampler process, at work or abandoned. */
+bool sampler_owns(const struct sampler *sampler, struct process_ref ref);

@@ -1,0 +1,62 @@
+#include "gpu/sampler_process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "proc/descriptors.h"
+
+/*
+ * A sampler that hangs in the driver reads no EOF, so the kernel is told to kill it when the pipe
+ * closes. PR_SET_PDEATHSIG would not do: the front starts the sampler, and the keeper outlives it.
+ */
+static void die_with(int lifeline_fd)
+{
+	struct pollfd lifeline = { .fd = lifeline_fd };
+
+	fcntl(lifeline_fd, F_SETOWN, getpid());
+	fcntl(lifeline_fd, F_SETSIG, SIGKILL);
+	fcntl(lifeline_fd, F_SETFL, O_ASYNC);
+	if (poll(&lifeline, 1, 0) > 0)
+		_exit(0);
+}
+
+static void withdraw(int socket_fd, int lifeline_fd)
+{
+	sigset_t all;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	setsid();
+	prctl(PR_SET_NAME, "gpudibs-sampler");
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+	descriptors_keep_only(socket_fd, lifeline_fd);
+	die_with(lifeline_fd);
+}
+
+void sampler_process_run(struct exchange *exchange, int socket_fd, int lifeline_fd)
+{
+	struct machine *machine = NULL;
+	char byte;
+
+	withdraw(socket_fd, lifeline_fd);
+
+	int r = machine_open(&exchange->progress, &exchange->error, &machine);
+	int64_t spent_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+
+	while (TEMP_FAILURE_RETRY(recv(socket_fd, &byte, 1, 0)) == 1) {
+		if (machine)
+			r = machine_sample(machine, &exchange->request, &exchange->error,
+					   &exchange->snapshot);
+		exchange->result = r;
+		exchange->cost_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - spent_ns;
+		spent_ns += exchange->cost_ns;
+		send(socket_fd, &byte, 1, MSG_NOSIGNAL);
+	}
+	_exit(0);
+}

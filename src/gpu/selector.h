@@ -1,0 +1,9 @@
+/* The GPUs that a user names: indices, ranges, UUIDs or their prefixes, ids, PCI addresses. */
+#pragma once
+
+#include "base/error.h"
+#include "gpu/snapshot.h"
+
+/* Resolves a comma-separated @list, keeping its order. */
+int selector_resolve(const struct snapshot *snapshot, const char *list, struct error *error,
+		     struct gpu_list *ret);

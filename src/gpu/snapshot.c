@@ -1,0 +1,61 @@
+#include "gpu/snapshot.h"
+
+#include <errno.h>
+#include <string.h>
+
+void snapshot_copy(struct snapshot *to, const struct snapshot *from)
+{
+	to->taken_ns = from->taken_ns;
+	to->gpu_count = from->gpu_count;
+	to->usage_count = from->usage_count;
+	memcpy(to->gpus, from->gpus, from->gpu_count * sizeof(from->gpus[0]));
+	memcpy(to->usages, from->usages, from->usage_count * sizeof(from->usages[0]));
+}
+
+int snapshot_find(const struct snapshot *snapshot, const char *id)
+{
+	for (unsigned int i = 0; *id && i < snapshot->gpu_count; i++)
+		if (strcmp(snapshot->gpus[i].is.id, id) == 0)
+			return (int)i;
+	return -ENOENT;
+}
+
+struct gpu_set snapshot_of_vendor(const struct snapshot *snapshot, unsigned int vendor)
+{
+	struct gpu_set set = { 0 };
+
+	for (unsigned int i = 0; i < snapshot->gpu_count; i++)
+		if (snapshot->gpus[i].is.vendor == vendor)
+			gpu_set_add(&set, i);
+	return set;
+}
+
+struct usage *snapshot_note_usage(struct snapshot *snapshot, unsigned int gpu, pid_t pid)
+{
+	struct usage *end = snapshot->usages + snapshot->usage_count;
+
+	for (struct usage *usage = end; usage > snapshot->usages && usage[-1].gpu == gpu; usage--)
+		if (usage[-1].pid == pid)
+			return &usage[-1];
+	if (snapshot->usage_count == USAGE_MAX)
+		return NULL;
+
+	snapshot->usage_count++;
+	*end = (struct usage){ .gpu = gpu, .pid = pid };
+	return end;
+}
+
+struct reading snapshot_unexplained_bytes(const struct snapshot *snapshot, unsigned int gpu,
+					  bool others_may_hide)
+{
+	struct reading left = snapshot->gpus[gpu].used_bytes;
+	uint64_t explained_bytes = snapshot->gpus[gpu].overhead_bytes;
+
+	snapshot_foreach_usage(usage, snapshot, gpu) {
+		if (!usage->memory_bytes.known && !others_may_hide)
+			return (struct reading){ 0 };
+		explained_bytes += usage->memory_bytes.value;
+	}
+	left.value = left.value > explained_bytes ? left.value - explained_bytes : 0;
+	return left;
+}

@@ -1,0 +1,20 @@
+/* Open files: letting go of ours, and looking at another process's. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/*
+ * Fills any of the standard descriptors that is closed, so that none of our files lands there.
+ * The fillers close on exec: a job finds them as they were.
+ */
+void descriptors_reserve_standard(void);
+
+/* Closes what only the job was meant to have, so that its pipes see EOF. Standard error stays. */
+void descriptors_drop_inherited(void);
+
+/* For a helper after fork(): closes all but two, and points the standard three at /dev/null. */
+void descriptors_keep_only(int first_fd, int second_fd);
+
+/* Whether @pid has a file called @name open, in any directory. Negative if we may not look. */
+int descriptors_include(pid_t pid, const char *name);

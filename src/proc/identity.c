@@ -1,0 +1,102 @@
+#include "proc/identity.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+
+#define PASSWD_BYTES 4096
+#define COMMAND_BYTES 16384
+
+void identity_user_name(uid_t uid, char ret[USER_NAME_MAX])
+{
+	struct text name = text_start(ret, USER_NAME_MAX);
+	struct passwd entry, *found = NULL;
+	char strings[PASSWD_BYTES];
+
+	if (getpwuid_r(uid, &entry, strings, sizeof(strings), &found) == 0 && found)
+		text_add(&name, "%s", found->pw_name);
+	else
+		text_add(&name, "%u", uid);
+}
+
+int identity_find_user(const char *user, uid_t *ret)
+{
+	struct passwd entry, *found = NULL;
+	char strings[PASSWD_BYTES];
+	uint64_t uid;
+
+	if (getpwnam_r(user, &entry, strings, sizeof(strings), &found) == 0 && found)
+		uid = found->pw_uid;
+	else if (parse_number(user, UID_UNKNOWN - 1, &uid) < 0)
+		return -ENOENT;
+
+	*ret = (uid_t)uid;
+	return 0;
+}
+
+/* Not the owner of /proc/PID, which is root for any process that cannot dump core. */
+static uid_t read_uid(pid_t pid)
+{
+	char status[1024];
+
+	if (process_read_file(pid, "status", status, sizeof(status)) < 0)
+		return UID_UNKNOWN;
+
+	const char *line = strstr(status, "\nUid:");
+
+	return line ? (uid_t)strtoul(line + strlen("\nUid:"), NULL, 10) : UID_UNKNOWN;
+}
+
+void identity_read(const struct process *process, struct identity *ret)
+{
+	char first_argument[1024];
+
+	*ret = (struct identity){ .uid = read_uid(process->ref.pid) };
+	if (process_read_file(process->ref.pid, "cmdline", first_argument, sizeof(first_argument)) >
+	    0)
+		text_set(ret->program, basename(first_argument));
+
+	bool cut = strlen(process->name) == sizeof(process->name) - 1;
+
+	text_set(ret->name,
+		 cut && text_after(ret->program, process->name) ? ret->program : process->name);
+	if (ret->uid != UID_UNKNOWN)
+		identity_user_name(ret->uid, ret->user);
+}
+
+bool identity_matches(const struct identity *identity, const char *const *globs)
+{
+	for (; *globs; globs++)
+		if ((*identity->name && fnmatch(*globs, identity->name, 0) == 0) ||
+		    (*identity->program && fnmatch(*globs, identity->program, 0) == 0))
+			return true;
+	return false;
+}
+
+char **identity_command(pid_t pid)
+{
+	char line[COMMAND_BYTES];
+	ssize_t length = process_read_file(pid, "cmdline", line, sizeof(line));
+	size_t count = 0;
+
+	if (length <= 0)
+		return NULL;
+	for (ssize_t at = 0; at < length; at += (ssize_t)strlen(line + at) + 1)
+		count++;
+
+	char **arguments = calloc(1, (count + 1) * sizeof(char *) + (size_t)length + 1);
+
+	if (!arguments)
+		return NULL;
+
+	char *string = memcpy(arguments + count + 1, line, (size_t)length);
+
+	for (size_t i = 0; i < count; i++, string += strlen(string) + 1)
+		arguments[i] = string;
+	return arguments;
+}

@@ -1,0 +1,33 @@
+/* What people call a process and its owner. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "proc/process.h"
+
+#define USER_NAME_MAX 64
+#define PROCESS_NAME_MAX 64
+#define UID_UNKNOWN ((uid_t)-1)
+
+/* A string that could not be read is empty. */
+struct identity {
+	uid_t uid;
+	char user[USER_NAME_MAX];
+	char name[PROCESS_NAME_MAX];	/* As ps shows it, but not cut at 15 bytes. */
+	char program[PROCESS_NAME_MAX]; /* The last part of argv[0]. */
+};
+
+void identity_read(const struct process *process, struct identity *ret);
+
+/* Whether the name or the program matches one of @globs, which end with NULL. */
+bool identity_matches(const struct identity *identity, const char *const *globs);
+
+/* The login name, or the number if there is none. */
+void identity_user_name(uid_t uid, char ret[USER_NAME_MAX]);
+
+/* Takes a login name or a number. */
+int identity_find_user(const char *user, uid_t *ret);
+
+/* The arguments of @pid as a NULL-ended array in one allocation, or NULL. */
+char **identity_command(pid_t pid);

@@ -1,0 +1,154 @@
+#include "proc/process.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/quantity.h"
+#include "base/scoped.h"
+#include "base/text.h"
+
+/* Newer than glibc 2.28, and the same on every architecture that has GPUs. */
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_send_signal 424
+#define SYS_pidfd_open 434
+#endif
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+
+/* Field numbers of proc_pid_stat(5). */
+enum {
+	STAT_PARENT = 4,
+	STAT_THREADS = 20,
+	STAT_START = 22,
+};
+
+int process_parse_stat(const char *stat, struct process *ret)
+{
+	/* A name may hold anything, brackets included, so the last one ends it. */
+	const char *name = strchr(stat, '('), *end = strrchr(stat, ')');
+	long long fields[STAT_START + 1];
+
+	if (!name || !end || end < name || end[1] != ' ' || !end[2])
+		return -EINVAL;
+
+	const char *at = end + 3;
+
+	for (int i = STAT_PARENT; i <= STAT_START; i++) {
+		char *next;
+
+		fields[i] = strtoll(at, &next, 10);
+		if (next == at)
+			return -EINVAL;
+		at = next;
+	}
+	if (end[2] == 'X')
+		return -ESRCH;
+
+	*ret = (struct process){
+		.ref = { (pid_t)strtol(stat, NULL, 10), (uint64_t)fields[STAT_START] },
+		.parent = (pid_t)fields[STAT_PARENT],
+		.stopped = end[2] == 'T',
+		.ended = end[2] == 'Z' && fields[STAT_THREADS] <= 1,
+	};
+	text_format(ret->name, "%.*s", (int)(end - name - 1), name + 1);
+	return 0;
+}
+
+ssize_t process_read_file(pid_t pid, const char *file, char *buffer, size_t size)
+{
+	char path[64];
+
+	text_format(path, "/proc/%d/%s", pid, file);
+	return file_read(AT_FDCWD, path, buffer, size);
+}
+
+static bool proc_is_ours(void)
+{
+	char self[16] = "";
+
+	return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
+	       strtol(self, NULL, 10) == getpid();
+}
+
+int process_read(pid_t pid, struct process *ret)
+{
+	char stat[1024];
+
+	if (pid <= 0)
+		return -ESRCH;
+	if (!proc_is_ours())
+		return -EXDEV;
+
+	ssize_t r = process_read_file(pid, "stat", stat, sizeof(stat));
+
+	if (r == -ENOENT || r == -ESRCH)
+		return kill(pid, 0) < 0 && errno == EPERM ? -EACCES : -ESRCH;
+	if (r == -EPERM)
+		return -EACCES;
+	return r < 0 ? (int)r : process_parse_stat(stat, ret);
+}
+
+bool process_running(struct process_ref ref)
+{
+	struct process process;
+
+	return process_read(ref.pid, &process) == 0 && process_same(process.ref, ref) &&
+	       !process.ended;
+}
+
+int64_t process_age_ns(struct process_ref ref)
+{
+	int64_t tick_ns = SEC / sysconf(_SC_CLK_TCK);
+
+	return clock_read_ns(CLOCK_BOOTTIME) - (int64_t)ref.start_ticks * tick_ns;
+}
+
+int process_open(struct process_ref ref)
+{
+	scoped_fd int fd = (int)syscall(SYS_pidfd_open, ref.pid, 0);
+
+	if (fd < 0)
+		return -errno;
+	/* Checked after the open: whatever the pid names now, it named then. */
+	return process_running(ref) ? take_fd(&fd) : -ESRCH;
+}
+
+int process_signal(struct process_ref ref, int signal)
+{
+	scoped_fd int fd = process_open(ref);
+
+	if (fd >= 0)
+		return syscall(SYS_pidfd_send_signal, fd, signal, NULL, 0) < 0 ? -errno : 0;
+	if (!process_running(ref))
+		return -ESRCH;
+	return kill(ref.pid, signal) < 0 ? -errno : 0;
+}
+
+void process_reap(pid_t child, int64_t deadline_ns)
+{
+	if (child <= 0)
+		return;
+
+	scoped_fd int fd = (int)syscall(SYS_pidfd_open, child, 0);
+	struct pollfd end = { .fd = fd, .events = POLLIN };
+
+	while (waitpid(child, NULL, WNOHANG) == 0 && clock_now_ns() < deadline_ns)
+		clock_poll(&end, 1, fd >= 0 ? deadline_ns : clock_after(MSEC));
+}
+
+uint64_t process_namespace(void)
+{
+	struct stat status;
+
+	return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+bool process_in_container(void)
+{
+	return process_namespace() != INITIAL_PID_NAMESPACE;
+}

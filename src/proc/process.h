@@ -1,0 +1,51 @@
+/* A process is its pid and its start time: the pid alone may soon be somebody else's. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct process_ref {
+	pid_t pid;
+	uint64_t start_ticks;
+};
+
+struct process {
+	struct process_ref ref;
+	pid_t parent;
+	bool stopped;
+	bool ended; /* A zombie with no thread left. */
+	char name[16];
+};
+
+static inline bool process_same(struct process_ref a, struct process_ref b)
+{
+	return a.pid == b.pid && a.start_ticks == b.start_ticks;
+}
+
+int process_parse_stat(const char *stat, struct process *ret);
+
+/*
+ * Fails with ESRCH if there is no such process, with EACCES if /proc hides it, and with EXDEV if
+ * /proc shows another PID namespace than ours, so that its numbers mean nothing here.
+ */
+int process_read(pid_t pid, struct process *ret);
+
+/* Reads /proc/@pid/@file, as file_read() does. */
+ssize_t process_read_file(pid_t pid, const char *file, char *buffer, size_t size);
+
+bool process_running(struct process_ref ref);
+int64_t process_age_ns(struct process_ref ref);
+
+/* Signals that very process or none: ESRCH if its pid has passed to another. */
+int process_signal(struct process_ref ref, int signal);
+
+/* A descriptor that becomes readable when the process ends. Fails before Linux 5.3. */
+int process_open(struct process_ref ref);
+
+/* Collects a child that is on its way out, unless it is still there at @deadline_ns. */
+void process_reap(pid_t child, int64_t deadline_ns);
+
+/* The identity of our PID namespace, or 0 if it cannot be read. */
+uint64_t process_namespace(void);
+bool process_in_container(void);

@@ -1,0 +1,25 @@
+/* Signals: their names, taking them from a descriptor, and dying of one. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+#include "base/quantity.h"
+
+struct label signal_name(int signal);		/* SIGTERM */
+int signal_parse(const char *string, int *ret); /* TERM, sigterm, 15, RTMIN+1 */
+
+/* Hang-up, interrupt, quit or terminate: somebody wants this over. */
+bool signal_asks_to_end(int signal);
+
+/* Blocks those of them that the caller has not ignored, and returns a signalfd for them. */
+int signals_open_endings(void);
+
+/* Blocks every signal but our own faults, and returns a signalfd for them. */
+int signals_open_all(void);
+
+/* The next signal on a signalfd, or 0. */
+int signals_read(int fd, pid_t *ret_sender);
+
+/* Ends this process as if @signal had, but leaves no core to be mistaken for the job's. */
+_Noreturn void signal_die(int signal);
