@@ -1,0 +1,101 @@
+/* Runs a command on a machine of its own. */
+#include <string.h>
+
+#include "base/scoped.h"
+#include "base/text.h"
+#include "cli/child.h"
+#include "cli/command.h"
+#include "cli/power.h"
+
+struct order {
+	const char *machine, *driver;
+	const char **faults;
+	size_t fault_count;
+	bool no_nodes, quiet, help, version;
+};
+
+enum {
+	DRIVER = 256,
+	NO_NODES,
+	FAULT,
+	VERSION
+};
+
+static const struct option options[] = {
+	{ "machine", required_argument, NULL, 'm' }, { "driver", required_argument, NULL, DRIVER },
+	{ "no-nodes", no_argument, NULL, NO_NODES }, { "fault", required_argument, NULL, FAULT },
+	{ "quiet", no_argument, NULL, 'q' },	     { "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, VERSION },   { 0 },
+};
+
+/* @order->faults has room for every argument. */
+static int parse(int argc, char **argv, struct order *order, struct error *error)
+{
+	int option;
+
+	while ((option = command_next_option(argc, argv, options, error)) > 0) {
+		if (option == 'm')
+			order->machine = optarg;
+		if (option == DRIVER)
+			order->driver = optarg;
+		if (option == FAULT)
+			order->faults[order->fault_count++] = optarg;
+		order->no_nodes |= option == NO_NODES;
+		order->quiet |= option == 'q';
+		order->help |= option == 'h';
+		order->version |= option == VERSION;
+	}
+	return option;
+}
+
+/* Returns the wait status of @argv. */
+static int run(const struct order *order, char **argv, struct error *error)
+{
+	struct machine machine = { .has_nvidia_nodes = !order->no_nodes };
+	struct installation installation;
+	struct faults faults = { 0 };
+	int r = machine_assemble(&machine, order->machine, error);
+
+	for (size_t i = 0; r == 0 && i < order->fault_count; i++)
+		r = faults_apply(&faults, &machine, order->faults[i], error);
+	r = r ?: installation_find(order->driver, &installation, error);
+	if (r < 0)
+		return r;
+	text_set(machine.driver_version, order->driver);
+
+	struct inheritance inheritance = child_prepare();
+	scoped(power_off) struct power power = POWER_OFF;
+
+	r = power_on(&power, &installation, &machine, &faults, error);
+	if (r < 0)
+		return r;
+	if (!order->quiet && isatty(STDERR_FILENO))
+		fprintf(stderr, "gpudibs-sim: this machine (%s) is simulated, until %s ends\n",
+			machine.name, argv[0]);
+
+	r = child_run(argv, &inheritance);
+	return r < 0 ? error_set(error, r, "cannot start %s: %s", argv[0], strerror(-r)) : r;
+}
+
+int command_boot(int argc, char **argv, struct error *error)
+{
+	scoped_free const char **faults = calloc((size_t)argc + 1, sizeof(*faults));
+	struct order order = { .machine = "8xh100", .driver = "580.178.04", .faults = faults };
+	char *shell[] = { getenv("SHELL"), NULL };
+	int r = faults ? parse(argc, argv, &order, error)
+		       : error_set(error, -ENOMEM, "out of memory");
+
+	if (r < 0)
+		return r;
+	if (order.help)
+		return command_help();
+	if (order.version) {
+		puts("gpudibs-sim " GPUDIBS_VERSION);
+		return EXIT_SUCCESS;
+	}
+	if (!shell[0] || !*shell[0])
+		shell[0] = "/bin/sh";
+
+	r = run(&order, optind < argc ? argv + optind : shell, error);
+	return r < 0 ? r : child_mirror(r);
+}

@@ -1,0 +1,109 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/scoped.h"
+#include "cli/command.h"
+
+/* As env(1) has it, so that it is not taken for the status of the command. */
+#define EXIT_BOOT_FAILED 125
+
+static const char help[] =
+	"Usage: gpudibs-sim [OPTION]... [--] [COMMAND...]\n"
+	"       gpudibs-sim use [OPTION]...\n"
+	"       gpudibs-sim fault SPEC...\n"
+	"       gpudibs-sim devices | calls | machines\n"
+	"\n"
+	"Run COMMAND, or $SHELL, on a machine with simulated GPUs.\n"
+	"  -m, --machine NAME    8xh100 (default), Nxh200, Nxmi210, mixed, desktop, hybrid, none\n"
+	"      --driver VERSION  the NVIDIA driver, from 440 on (default 580.178.04)\n"
+	"      --no-nodes        no /dev/nvidia*, as under WSL\n"
+	"      --fault SPEC      start with a fault; may be repeated\n"
+	"  -q, --quiet           do not say that the machine is simulated\n"
+	"  -h, --help, --version\n"
+	"\n"
+	"use: be a process that holds GPU memory, until --for ends or it is killed.\n"
+	"      --gpu LIST        by the machine's index, whatever the visibility variables say\n"
+	"      --device LIST|all by the runtime's ordinal, after those variables (default 0)\n"
+	"      --memory SIZE     on each GPU (default 512M)\n"
+	"      --for DURATION    how long to stay (default for ever)\n"
+	"      --util PERCENT    how busy to be (default 0)\n"
+	"      --compute, --graphics, --mps  the process lists to be in (default compute)\n"
+	"      --name NAME       the process name\n"
+	"      --hidden          hold the memory without being listed\n"
+	"      --as-pid PID      be listed under another number\n"
+	"      --no-queue        AMD: create no queue, like a monitor\n"
+	"      --delay DURATION  time between opening the device node and appearing\n"
+	"      --ready           print `ready NS` (CLOCK_MONOTONIC) once visible\n"
+	"\n"
+	"fault: change the running machine.\n"
+	"  lost:GPU  hang  hang:GPU  crash  mismatch  denied:GPU  mig:GPU  latency:DURATION\n"
+	"  slow-teardown:DURATION  slow-free:DURATION  host-pids  hidden\n"
+	"  no-process-memory  no-process-list  clear\n"
+	"\n"
+	"devices:  print the index and id of each GPU that CUDA or HIP would see here.\n"
+	"calls:    print how often NVML has been started and called.\n"
+	"machines: list the machines.\n"
+	"\n"
+	"Examples:\n"
+	"  gpudibs-sim -- gpudibs run --gpus 2 -- gpudibs-sim use --device all --for 5s\n"
+	"  gpudibs-sim --machine mixed -- gpudibs-sim devices\n"
+	"  gpudibs-sim --fault lost:3 -- gpudibs status\n";
+
+static const struct {
+	const char *name;
+	int (*run)(int argc, char **argv, struct error *error);
+} commands[] = {
+	{ "use", command_use },		  { "fault", command_fault },
+	{ "devices", command_devices },	  { "calls", command_calls },
+	{ "machines", command_machines },
+};
+
+int command_help(void)
+{
+	fputs(help, stdout);
+	return EXIT_SUCCESS;
+}
+
+int command_next_option(int argc, char **argv, const struct option *options, struct error *error)
+{
+	/* An option whose value is a letter can also be given as that letter. */
+	char letters[16] = "+:";
+	char *end = letters + strlen(letters);
+
+	for (const struct option *option = options; option->name; option++) {
+		if (option->val < 'a' || option->val > 'z')
+			continue;
+		*end++ = (char)option->val;
+		if (option->has_arg)
+			*end++ = ':';
+	}
+
+	const char *word = argv[optind];
+	int value = getopt_long(argc, argv, letters, options, NULL);
+
+	if (value == ':')
+		return error_set(error, -EINVAL, "%s needs a value; see gpudibs-sim --help", word);
+	if (value == '?')
+		return error_set(error, -EINVAL, "unknown option %s; see gpudibs-sim --help", word);
+	return value < 0 ? 0 : value;
+}
+
+static int conclude(int r, struct error *error, int failure)
+{
+	if (r >= 0 && fflush(stdout) != 0)
+		r = error_set(error, -errno, "cannot write the output: %m");
+	if (r < 0)
+		fprintf(stderr, "gpudibs-sim: %s\n", error->text);
+	return r < 0 ? failure : r;
+}
+
+int main(int argc, char **argv)
+{
+	struct error error = { "" };
+
+	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(commands); i++)
+		if (strcmp(argv[1], commands[i].name) == 0)
+			return conclude(commands[i].run(argc - 1, argv + 1, &error), &error,
+					EXIT_FAILURE);
+	return conclude(command_boot(argc, argv, &error), &error, EXIT_BOOT_FAILED);
+}

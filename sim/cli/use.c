@@ -1,0 +1,268 @@
+/* A process that does to the machine what a CUDA or HIP program would. */
+#include <inttypes.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "driver/wire.h"
+#include "machine/mask.h"
+#include "machine/node.h"
+#include "machine/state.h"
+
+struct visit {
+	struct demand demand;
+	const char *gpus, *devices, *name;
+	int64_t delay_ns, length_ns;
+	bool announce, help;
+};
+
+enum {
+	GPU = 256,
+	DEVICE,
+	MEMORY,
+	FOR,
+	UTIL,
+	COMPUTE,
+	GRAPHICS,
+	MPS,
+	NAME,
+	HIDDEN,
+	AS_PID,
+	NO_QUEUE,
+	DELAY,
+	READY
+};
+
+static const struct option options[] = {
+	{ "gpu", required_argument, NULL, GPU },
+	{ "device", required_argument, NULL, DEVICE },
+	{ "memory", required_argument, NULL, MEMORY },
+	{ "for", required_argument, NULL, FOR },
+	{ "util", required_argument, NULL, UTIL },
+	{ "compute", no_argument, NULL, COMPUTE },
+	{ "graphics", no_argument, NULL, GRAPHICS },
+	{ "mps", no_argument, NULL, MPS },
+	{ "name", required_argument, NULL, NAME },
+	{ "hidden", no_argument, NULL, HIDDEN },
+	{ "as-pid", required_argument, NULL, AS_PID },
+	{ "no-queue", no_argument, NULL, NO_QUEUE },
+	{ "delay", required_argument, NULL, DELAY },
+	{ "ready", no_argument, NULL, READY },
+	{ "help", no_argument, NULL, 'h' },
+	{ 0 },
+};
+
+static bool parse_between(const char *text, unsigned int min, unsigned int max, unsigned int *ret)
+{
+	uint64_t number;
+
+	if (parse_number(text, max, &number) < 0 || number < min)
+		return false;
+	*ret = (unsigned int)number;
+	return true;
+}
+
+/* Returns what the option needs, if @value is not that. */
+static const char *take_option(struct visit *visit, int option, const char *value)
+{
+	struct demand *demand = &visit->demand;
+
+	switch (option) {
+	case MEMORY:
+		return parse_size(value, &demand->bytes) == 0 ? NULL : "a size, such as 512M or 2G";
+	case FOR:
+	case DELAY:
+		return parse_duration(value,
+				      option == FOR ? &visit->length_ns : &visit->delay_ns) == 0
+			       ? NULL
+			       : "a duration, such as 20ms or 5s";
+	case UTIL:
+		return parse_between(value, 0, 100, &demand->util_percent)
+			       ? NULL
+			       : "a percentage from 0 to 100";
+	case AS_PID:
+		return parse_between(value, 1, INT32_MAX, &demand->as_pid) ? NULL : "a pid";
+	case GPU:
+		visit->gpus = value;
+		break;
+	case DEVICE:
+		visit->devices = value;
+		break;
+	case NAME:
+		visit->name = value;
+		break;
+	case COMPUTE:
+		demand->contexts |= CONTEXT_COMPUTE;
+		break;
+	case GRAPHICS:
+		demand->contexts |= CONTEXT_GRAPHICS;
+		break;
+	case MPS:
+		demand->contexts |= CONTEXT_MPS;
+		break;
+	case HIDDEN:
+		demand->hidden = true;
+		break;
+	case NO_QUEUE:
+		demand->no_queue = true;
+		break;
+	case READY:
+		visit->announce = true;
+		break;
+	default:
+		visit->help = true;
+	}
+	return NULL;
+}
+
+static int parse(int argc, char **argv, struct visit *visit, struct error *error)
+{
+	for (int option; (option = command_next_option(argc, argv, options, error));) {
+		if (option < 0)
+			return option;
+
+		const char *need = take_option(visit, option, optarg);
+
+		if (need)
+			return error_set(error, -EINVAL, "--%s needs %s, not '%s'",
+					 options[option - GPU].name, need, optarg);
+	}
+	if (optind < argc)
+		return error_set(error, -EINVAL,
+				 "use takes only options, not '%s'; see gpudibs-sim --help",
+				 argv[optind]);
+	if (visit->gpus && visit->devices)
+		return error_set(error, -EINVAL, "give either --gpu or --device, not both");
+	if (!visit->demand.contexts)
+		visit->demand.contexts = CONTEXT_COMPUTE;
+	return 0;
+}
+
+static int device_index(const struct devices *devices, const char *text, struct error *error)
+{
+	unsigned int ordinal;
+
+	if (!parse_between(text, 0, GPU_MAX, &ordinal) || ordinal >= devices->count)
+		return error_set(error, -ENODEV,
+				 "there is no device '%s': %u visible here, numbered from 0; see "
+				 "`gpudibs-sim devices`, or use --gpu",
+				 text, devices->count);
+	return (int)devices->indices[ordinal];
+}
+
+static int choose_gpus(struct visit *visit, const struct machine *machine, uint64_t denied,
+		       struct error *error)
+{
+	struct devices devices = mask_visible_devices(machine, denied);
+	struct demand *demand = &visit->demand;
+	char list[1024];
+
+	text_set(list, visit->gpus ?: visit->devices ?: "0");
+	for (char *rest = list, *entry; (entry = strsep(&rest, ","));) {
+		if (!visit->gpus && devices.count && strcmp(entry, "all") == 0) {
+			for (unsigned int i = 0; i < devices.count; i++)
+				demand->gpus |= GPU_BIT(devices.indices[i]);
+			continue;
+		}
+
+		int index = visit->gpus ? machine_parse_index(machine, entry, error)
+					: device_index(&devices, entry, error);
+
+		if (index < 0)
+			return index;
+		demand->gpus |= GPU_BIT(index);
+	}
+
+	if (demand->contexts & CONTEXT_MPS && demand->gpus & machine_gpus_of(machine, VENDOR_AMD))
+		return error_set(error, -EINVAL, "--mps is for NVIDIA GPUs only");
+	if (demand->no_queue && demand->gpus & machine_gpus_of(machine, VENDOR_NVIDIA))
+		return error_set(error, -EINVAL, "--no-queue is for AMD GPUs only");
+	return 0;
+}
+
+/*
+ * Both compute runtimes open every GPU before they look at a mask, and ROCr keeps them all.
+ * What is not closed here stays open until the process ends.
+ */
+static void open_nodes(const struct state *state, const struct demand *demand, enum vendor vendor,
+		       uint64_t denied)
+{
+	const struct machine *machine = &state->board->machine;
+	uint64_t gpus = machine_gpus_of(machine, vendor) & ~denied;
+	bool computes = demand->contexts != CONTEXT_GRAPHICS;
+
+	if (!(demand->gpus & gpus))
+		return;
+	if (computes || vendor == VENDOR_NVIDIA)
+		node_open(state->dir_fd, node_of_driver(vendor));
+	gpu_set_foreach(index, computes ? gpus : gpus & demand->gpus) {
+		int fd = node_open(state->dir_fd, node_of_gpu(&machine->gpus[index]));
+
+		if (vendor == VENDOR_NVIDIA && !(demand->gpus & GPU_BIT(index)))
+			close_fd(&fd);
+	}
+}
+
+/* Returns false if @fd, which may be -1, was hung up first. */
+static bool wait_until(int64_t deadline_ns, int fd)
+{
+	struct pollfd driver = { .fd = fd, .events = POLLIN };
+
+	while (clock_now_ns() < deadline_ns)
+		if (clock_poll(&driver, 1, deadline_ns))
+			return false;
+	return true;
+}
+
+static int stay(const struct state *state, const struct visit *visit, struct error *error)
+{
+	struct request request = { .kind = REQUEST_USE, .demand = visit->demand };
+	uint32_t *alive_byte = &request.demand.alive_byte;
+	int64_t visible_ns;
+
+	/* Not the pid, which repeats across namespaces. */
+	if (getrandom(alive_byte, sizeof(*alive_byte), 0) < 0 ||
+	    state_hold_alive(state, *alive_byte) < 0)
+		return error_set(error, -errno, "cannot lock a file in $" SIM_VARIABLE ": %m");
+
+	scoped_fd int fd = wire_call(state->dir_fd, &request, &visible_ns, error);
+
+	if (fd < 0)
+		return fd;
+	if (visit->announce)
+		dprintf(STDOUT_FILENO, "ready %" PRId64 "\n", visible_ns);
+	/* It ends with the machine, and in silence: by then nobody is listening. */
+	if (!wait_until(visible_ns + earlier(visit->length_ns, NEVER - visible_ns), fd))
+		return EXIT_FAILURE;
+	wire_hang_up(fd);
+	return EXIT_SUCCESS;
+}
+
+int command_use(int argc, char **argv, struct error *error)
+{
+	scoped_state struct state state = STATE_CLOSED;
+	struct visit visit = { .demand.bytes = 512 * MIB, .length_ns = NEVER };
+	struct world world;
+	int r = parse(argc, argv, &visit, error);
+
+	if (r == 0 && visit.help)
+		return command_help();
+	if (r < 0 || (r = state_open(&state, error)) < 0)
+		return r;
+
+	state_read(&state, &world);
+	r = choose_gpus(&visit, &state.board->machine, world.faults.denied, error);
+	if (r < 0)
+		return r;
+
+	if (visit.name)
+		prctl(PR_SET_NAME, visit.name);
+	open_nodes(&state, &visit.demand, VENDOR_NVIDIA, world.faults.denied);
+	open_nodes(&state, &visit.demand, VENDOR_AMD, world.faults.denied);
+	wait_until(clock_after(visit.delay_ns), -1);
+	return stay(&state, &visit, error);
+}

@@ -1,0 +1,253 @@
+#include "driver/driver.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/quantity.h"
+#include "driver/kfd.h"
+#include "driver/sysroot.h"
+#include "driver/wire.h"
+
+static int update_kfd(struct driver *driver, unsigned int slot)
+{
+	const struct machine *machine = &driver->state.board->machine;
+	const struct client *client = &driver->world.clients[slot];
+	struct seat *seat = &driver->seats[slot];
+	unsigned int pid = kfd_listed_pid(&driver->world, machine, client);
+	int r = 0;
+
+	if (seat->kfd_pid && seat->kfd_pid != pid)
+		kfd_remove_process(driver->state.dir_fd, seat->kfd_pid);
+	if (pid && seat->kfd_pid != pid)
+		r = kfd_add_process(driver->state.dir_fd, machine, &client->demand, pid);
+	seat->kfd_pid = r < 0 ? 0 : pid;
+	/* A second client under one number waits until the first has given it up. */
+	return r == -ENOTEMPTY || r == -EEXIST ? 0 : r;
+}
+
+/* Shows the world as it now is, to NVML and in sysfs. */
+static int commit(struct driver *driver)
+{
+	const struct board *board = driver->state.board;
+	const struct world *before = &board->worlds[board->generation % 2];
+	struct world *world = &driver->world;
+	int r = 0;
+
+	world->metered_ns = clock_now_ns();
+	for (unsigned int i = 0; before->metered_ns && i < board->machine.gpu_count; i++)
+		world->energy_mj[i] =
+			world_energy_mj(before, &board->machine, i, world->metered_ns);
+	/* This leaves @before as it is: the next one will be the first to overwrite it. */
+	state_publish(&driver->state, world);
+
+	/* As in the kernel, a process's directory goes before its memory is freed. */
+	for (unsigned int slot = 0; slot < world->client_count; slot++)
+		r = update_kfd(driver, slot) ?: r;
+	return sysroot_update(driver->state.dir_fd, &board->machine, before, world) ?: r;
+}
+
+static int admit(struct driver *driver, struct client *client, const struct demand *demand,
+		 struct error *error)
+{
+	const struct machine *machine = &driver->state.board->machine;
+	const struct faults *faults = &driver->world.faults;
+
+	gpu_set_foreach(index, demand->gpus) {
+		const char *fault = index >= machine->gpu_count	      ? "absent"
+				    : faults->lost & GPU_BIT(index)   ? "lost"
+				    : faults->denied & GPU_BIT(index) ? "denied"
+				    : faults->mig & GPU_BIT(index)    ? "in MIG mode"
+								      : NULL;
+
+		if (fault)
+			return error_set(error, -ENODEV,
+					 "GPU %u is %s; use another, or `gpudibs-sim fault clear`",
+					 index, fault);
+
+		uint64_t free_bytes = world_free_bytes(&driver->world, machine, index);
+
+		if (demand->bytes > free_bytes)
+			return error_set(
+				error, -ENOMEM,
+				"out of memory on GPU %u: %s wanted, %s free; lower --memory",
+				index, format_size(demand->bytes).text,
+				format_size(free_bytes).text);
+	}
+	client->demand = *demand;
+	client->phase = PHASE_RUNNING;
+	return 0;
+}
+
+/* All of @specs or none. */
+static int inject(struct driver *driver, char *specs, struct error *error)
+{
+	struct faults faults = driver->world.faults;
+
+	for (const char *spec; (spec = strsep(&specs, "\n"));) {
+		int r = faults_apply(&faults, &driver->state.board->machine, spec, error);
+
+		if (r < 0)
+			return r;
+	}
+	driver->world.faults = faults;
+	return 0;
+}
+
+static void answer(struct driver *driver, unsigned int slot, struct request *request)
+{
+	struct reply reply = { 0 };
+
+	request->specs[sizeof(request->specs) - 1] = '\0';
+	if (request->kind == REQUEST_USE)
+		reply.result =
+			admit(driver, &driver->world.clients[slot], &request->demand, &reply.error);
+	else
+		reply.result = inject(driver, request->specs, &reply.error);
+
+	reply.visible_ns = clock_now_ns();
+	if (reply.result == 0 && (reply.result = commit(driver)) < 0)
+		error_format(&reply.error, "cannot write the simulated sysfs: %s; check $TMPDIR",
+			     strerror(-reply.result));
+	send(driver->seats[slot].fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* Moves a dead client on to the next phase that takes any time. */
+static void retire(struct driver *driver, unsigned int slot)
+{
+	const struct faults *faults = &driver->world.faults;
+	struct client *client = &driver->world.clients[slot];
+	struct seat *seat = &driver->seats[slot];
+
+	if (client->phase == PHASE_RUNNING && faults->teardown_ns) {
+		client->phase = PHASE_TEARDOWN;
+		seat->deadline_ns = clock_after(faults->teardown_ns);
+	} else if (client->phase != PHASE_CONNECTED && client->phase != PHASE_FREEING &&
+		   faults->free_ns) {
+		client->phase = PHASE_FREEING;
+		seat->deadline_ns = clock_after(faults->free_ns);
+	} else {
+		client->phase = PHASE_GONE;
+	}
+	commit(driver);
+	/* Only now, because a client that leaves in good order waits for this. */
+	close_fd(&seat->fd);
+}
+
+static void attend(struct driver *driver, unsigned int slot)
+{
+	struct request request;
+
+	if (recv(driver->seats[slot].fd, &request, sizeof(request), MSG_DONTWAIT) ==
+	    sizeof(request))
+		answer(driver, slot, &request);
+	else
+		retire(driver, slot);
+}
+
+static void seat_newcomer(struct driver *driver)
+{
+	scoped_fd int fd = accept4(driver->listen_fd, NULL, NULL, SOCK_CLOEXEC);
+	unsigned int slot = driver->world.client_count;
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (fd < 0 || slot == CLIENT_MAX ||
+	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+		return;
+	driver->world.clients[slot] = (struct client){ .pid = (unsigned int)peer.pid };
+	driver->seats[slot] = (struct seat){ .fd = take_fd(&fd), .deadline_ns = NEVER };
+	driver->world.client_count++;
+}
+
+static void forget_the_gone(struct driver *driver)
+{
+	struct world *world = &driver->world;
+	unsigned int kept = 0;
+
+	for (unsigned int slot = 0; slot < world->client_count; slot++) {
+		if (world->clients[slot].phase == PHASE_GONE)
+			continue;
+		world->clients[kept] = world->clients[slot];
+		driver->seats[kept++] = driver->seats[slot];
+	}
+	world->client_count = kept;
+}
+
+static bool serve_once(struct driver *driver, int stop_fd)
+{
+	struct pollfd fds[CLIENT_MAX + 2];
+	unsigned int count = driver->world.client_count;
+	int64_t deadline_ns = NEVER;
+
+	for (unsigned int slot = 0; slot < count; slot++) {
+		fds[slot] = (struct pollfd){ .fd = driver->seats[slot].fd, .events = POLLIN };
+		deadline_ns = earlier(deadline_ns, driver->seats[slot].deadline_ns);
+	}
+	fds[count] = (struct pollfd){ .fd = driver->listen_fd, .events = POLLIN };
+	fds[count + 1] = (struct pollfd){ .fd = stop_fd, .events = POLLIN };
+	clock_poll(fds, count + 2, deadline_ns);
+
+	/* Oldest first, so that the memory of the dead is free before a newcomer asks for it. */
+	for (unsigned int slot = 0; slot < count; slot++)
+		if (fds[slot].revents)
+			attend(driver, slot);
+		else if (driver->seats[slot].deadline_ns <= clock_now_ns())
+			retire(driver, slot);
+	forget_the_gone(driver);
+	if (fds[count].revents)
+		seat_newcomer(driver);
+	return !fds[count + 1].revents;
+}
+
+void driver_serve(struct driver *driver, int stop_fd)
+{
+	while (serve_once(driver, stop_fd))
+		continue;
+	driver->world.switched_off = true;
+	state_publish(&driver->state, &driver->world);
+}
+
+static int set_up(struct driver *driver, const char *directory, const struct machine *machine)
+{
+	int r = state_create(&driver->state, directory, machine);
+
+	r = r ?: sysroot_build(driver->state.dir_fd, machine);
+	r = r ?: commit(driver);
+	if (r < 0)
+		return r;
+
+	driver->listen_fd = wire_listen(driver->state.dir_fd);
+	return driver->listen_fd < 0 ? driver->listen_fd : 0;
+}
+
+int driver_load(const char *directory, const struct machine *machine, const struct faults *faults,
+		struct driver **ret)
+{
+	struct driver *driver = calloc(1, sizeof(*driver));
+
+	if (!driver)
+		return -ENOMEM;
+	driver->state = (struct state)STATE_CLOSED;
+	driver->listen_fd = -1;
+	driver->world.faults = *faults;
+
+	int r = set_up(driver, directory, machine);
+
+	if (r < 0)
+		driver_unload(driver);
+	else
+		*ret = driver;
+	return r;
+}
+
+void driver_unload(struct driver *driver)
+{
+	if (!driver)
+		return;
+	for (unsigned int slot = 0; slot < driver->world.client_count; slot++)
+		close_fd(&driver->seats[slot].fd);
+	close_fd(&driver->listen_fd);
+	state_close(&driver->state);
+	free(driver);
+}

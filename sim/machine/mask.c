@@ -1,0 +1,176 @@
+#include "machine/mask.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define INVALID (-1)
+
+struct runtime {
+	/* The ordinal among @devices that an entry names, or INVALID, which ends the list. */
+	int (*resolve)(const struct machine *machine, const struct devices *devices, char *entry);
+	enum {
+		REPEAT_EMPTIES,
+		REPEAT_ENDS,
+		REPEAT_IS_SKIPPED
+	} repeat;
+	bool mixes_kinds; /* Whether one list may hold both numbers and UUIDs. */
+};
+
+static int in_range(const struct devices *devices, long ordinal)
+{
+	return ordinal >= 0 && ordinal < (long)devices->count ? (int)ordinal : INVALID;
+}
+
+/* Dashes count for nothing, and so does whatever follows the last digit of the UUID. */
+static bool abbreviates_uuid(const char *digits, const struct gpu *gpu)
+{
+	const char *uuid = gpu->id + strlen("GPU-");
+	bool matched = false;
+
+	for (; *digits && *uuid; digits++) {
+		if (*digits == '-')
+			continue;
+		uuid += *uuid == '-';
+		if (tolower((unsigned char)*digits) != *uuid++)
+			return false;
+		matched = true;
+	}
+	return matched;
+}
+
+static bool abbreviates_unique_id(const char *digits, const struct gpu *gpu)
+{
+	char id[17];
+
+	text_format(id, "%016" PRIx64, gpu->unique_id);
+	return *digits && text_after(id, digits);
+}
+
+static int find(const struct machine *machine, const struct devices *devices, const char *digits,
+		bool (*abbreviates)(const char *, const struct gpu *), bool must_be_unique)
+{
+	int found = INVALID;
+
+	for (unsigned int i = 0; i < devices->count; i++) {
+		if (!abbreviates(digits, &machine->gpus[devices->indices[i]]))
+			continue;
+		if (found != INVALID)
+			return must_be_unique ? INVALID : found;
+		found = (int)i;
+	}
+	return found;
+}
+
+static int resolve_cuda(const struct machine *machine, const struct devices *devices, char *entry)
+{
+	const char *digits = text_after(entry, "GPU-");
+	char *end;
+	long ordinal = strtol(entry, &end, 10);
+
+	if (digits)
+		return find(machine, devices, digits, abbreviates_uuid, true);
+	return end == entry ? INVALID : in_range(devices, ordinal);
+}
+
+static int resolve_rocr(const struct machine *machine, const struct devices *devices, char *entry)
+{
+	entry = text_trim(entry);
+	for (char *c = entry; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+
+	const char *digits = text_after(entry, "gpu-");
+	char *end;
+	long ordinal = strtol(entry, &end, 0);
+
+	if (digits)
+		return find(machine, devices, digits, abbreviates_unique_id, true);
+	return end == entry || *end ? INVALID : in_range(devices, ordinal);
+}
+
+static int resolve_hip(const struct machine *machine, const struct devices *devices, char *entry)
+{
+	const char *digits = text_after(entry, "GPU-");
+	long ordinal = strtol(entry, NULL, 10);
+	char canonical[24];
+
+	if (digits)
+		return find(machine, devices, digits, abbreviates_unique_id, false);
+	text_format(canonical, "%ld", ordinal);
+	return strcmp(entry, canonical) == 0 ? in_range(devices, ordinal) : INVALID;
+}
+
+static const struct runtime cuda = { resolve_cuda, REPEAT_EMPTIES, .mixes_kinds = false };
+static const struct runtime rocr = { resolve_rocr, REPEAT_ENDS, .mixes_kinds = true };
+static const struct runtime hip = { resolve_hip, REPEAT_IS_SKIPPED, .mixes_kinds = true };
+
+static struct devices filter(const struct machine *machine, const struct runtime *runtime,
+			     struct devices devices, const char *mask)
+{
+	struct devices chosen = { 0 };
+	uint64_t seen = 0;
+	char copy[8192];
+
+	if (!mask)
+		return devices;
+
+	text_set(copy, mask);
+	for (char *rest = copy, *entry; (entry = strsep(&rest, ","));) {
+		if (!runtime->mixes_kinds &&
+		    !text_after(entry, "GPU-") != !text_after(mask, "GPU-"))
+			break;
+
+		int ordinal = runtime->resolve(machine, &devices, entry);
+
+		if (ordinal == INVALID)
+			break;
+		if (!(seen & GPU_BIT(ordinal)))
+			chosen.indices[chosen.count++] = devices.indices[ordinal];
+		else if (runtime->repeat == REPEAT_EMPTIES)
+			return (struct devices){ 0 };
+		else if (runtime->repeat == REPEAT_ENDS)
+			break;
+		seen |= GPU_BIT(ordinal);
+	}
+	return chosen;
+}
+
+/* Cards of the same speed stay in the machine's order. */
+static struct devices enumerate(const struct machine *machine, uint64_t gpus, bool fastest_first)
+{
+	struct devices devices = { 0 };
+
+	gpu_set_foreach(index, gpus) {
+		unsigned int speed = machine->gpus[index].model.capability;
+		unsigned int *slot = &devices.indices[devices.count++];
+
+		for (; fastest_first && slot > devices.indices; slot--) {
+			if (machine->gpus[slot[-1]].model.capability >= speed)
+				break;
+			slot[0] = slot[-1];
+		}
+		*slot = index;
+	}
+	return devices;
+}
+
+struct devices mask_visible_devices(const struct machine *machine, uint64_t denied)
+{
+	const char *order = getenv("CUDA_DEVICE_ORDER");
+	const char *cuda_mask = getenv("CUDA_VISIBLE_DEVICES");
+	const char *hip_mask = getenv("HIP_VISIBLE_DEVICES");
+	struct devices all = enumerate(machine, machine_gpus_of(machine, VENDOR_NVIDIA) & ~denied,
+				       !order || strcmp(order, "PCI_BUS_ID") != 0);
+	struct devices amd =
+		enumerate(machine, machine_gpus_of(machine, VENDOR_AMD) & ~denied, false);
+
+	all = filter(machine, &cuda, all, cuda_mask);
+	amd = filter(machine, &rocr, amd, getenv("ROCR_VISIBLE_DEVICES"));
+	amd = filter(machine, &hip, amd, hip_mask ? hip_mask : cuda_mask);
+	for (unsigned int i = 0; i < amd.count; i++)
+		all.indices[all.count++] = amd.indices[i];
+	return all;
+}

@@ -1,0 +1,66 @@
+/* Everything about a machine that changes, and what its GPUs read as a result. */
+#pragma once
+
+#include "machine/fault.h"
+
+#define CLIENT_MAX 1024
+
+/* The process lists that a client is in. */
+enum context {
+	CONTEXT_COMPUTE = 1 << 0,
+	CONTEXT_GRAPHICS = 1 << 1,
+	CONTEXT_MPS = 1 << 2,
+};
+
+/* What a process asks of each of its GPUs. */
+struct demand {
+	uint64_t gpus;
+	uint64_t bytes;
+	uint32_t alive_byte; /* See state_hold_alive(). */
+	unsigned int contexts;
+	unsigned int util_percent;
+	unsigned int as_pid; /* 0 for its own. */
+	bool hidden;
+	bool no_queue;
+};
+
+enum phase {
+	PHASE_CONNECTED, /* It has asked for nothing yet. */
+	PHASE_RUNNING,
+	PHASE_TEARDOWN, /* Dead, but still listed. */
+	PHASE_FREEING,	/* No longer listed, but its memory is still in use. */
+	PHASE_GONE,
+};
+
+struct client {
+	struct demand demand;
+	enum phase phase;
+	unsigned int pid;
+};
+
+struct world {
+	struct faults faults;
+	bool switched_off;
+	int64_t metered_ns; /* When energy_mj was last brought up to date. */
+	uint64_t energy_mj[GPU_MAX];
+	unsigned int client_count;
+	struct client clients[CLIENT_MAX];
+};
+
+#define client_foreach(client, world)                        \
+	for (const struct client *client = (world)->clients; \
+	     (client) < (world)->clients + (world)->client_count; (client)++)
+
+/* The number under which the driver lists @client, or 0 if it does not. */
+unsigned int world_listed_pid(const struct world *world, const struct client *client);
+
+/* Apart from what the driver reserves for itself. */
+uint64_t world_used_bytes(const struct world *world, const struct machine *machine,
+			  unsigned int index);
+uint64_t world_free_bytes(const struct world *world, const struct machine *machine,
+			  unsigned int index);
+unsigned int world_util_percent(const struct world *world, unsigned int index);
+unsigned int world_power_mw(const struct world *world, const struct machine *machine,
+			    unsigned int index);
+uint64_t world_energy_mj(const struct world *world, const struct machine *machine,
+			 unsigned int index, int64_t now_ns);

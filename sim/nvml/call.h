@@ -1,0 +1,35 @@
+/* What every call into the stand-in goes through: the count, the faults, and a look at the world.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "machine/state.h"
+#include "nvml/abi.h"
+
+#pragma GCC visibility push(default)
+#define DECLARE(symbol, parameters) enum sim_result symbol parameters;
+SIM_FUNCTIONS(DECLARE)
+#undef DECLARE
+const char *nvmlErrorString(enum sim_result result);
+#pragma GCC visibility pop
+
+struct call {
+	const struct machine *machine;
+	const struct gpu *gpu; /* This and the index are set for calls on a device. */
+	unsigned int index;
+	struct world world;
+};
+
+/* @valid says whether the caller's other arguments are acceptable. */
+enum sim_result call_system(struct call *call, bool valid);
+enum sim_result call_device(struct call *call, struct sim_device *device, bool valid);
+
+/* Carries on from call_system() to the handle of the GPU at @index. */
+enum sim_result call_attach(struct call *call, unsigned int index, struct sim_device **ret);
+
+enum sim_result call_return_text(const char *text, char *buffer, unsigned int size);
+
+/* A process list whose entries are the first @entry_size bytes of struct sim_detail. */
+enum sim_result process_list(struct sim_device *device, unsigned int contexts, unsigned int *count,
+			     void *entries, size_t entry_size);

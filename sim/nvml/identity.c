@@ -1,0 +1,90 @@
+/* What a GPU is. */
+#include "base/text.h"
+#include "nvml/call.h"
+
+#define NVIDIA_PCI_VENDOR 0x10de
+
+enum sim_result nvmlDeviceGetIndex(struct sim_device *device, unsigned int *index)
+{
+	struct call call;
+	enum sim_result result = call_device(&call, device, index);
+
+	if (!result)
+		*index = call.index;
+	return result;
+}
+
+enum sim_result nvmlDeviceGetUUID(struct sim_device *device, char *uuid, unsigned int size)
+{
+	struct call call;
+
+	return call_device(&call, device, uuid) ?: call_return_text(call.gpu->id, uuid, size);
+}
+
+enum sim_result nvmlDeviceGetName(struct sim_device *device, char *name, unsigned int size)
+{
+	struct call call;
+
+	return call_device(&call, device, name)
+		       ?: call_return_text(call.gpu->model.name, name, size);
+}
+
+enum sim_result nvmlDeviceGetMinorNumber(struct sim_device *device, unsigned int *minor)
+{
+	struct call call;
+	enum sim_result result = call_device(&call, device, minor);
+
+	if (!result)
+		*minor = call.gpu->minor;
+	return result;
+}
+
+enum sim_result nvmlDeviceGetPciInfo_v3(struct sim_device *device, struct sim_pci *pci)
+{
+	struct call call;
+	enum sim_result result = call_device(&call, device, pci);
+
+	if (result)
+		return result;
+	*pci = (struct sim_pci){
+		.bus = call.gpu->bus,
+		.device_id = call.gpu->model.pci_device << 16 | NVIDIA_PCI_VENDOR,
+		.subsystem_id = NVIDIA_PCI_VENDOR,
+	};
+	text_format(pci->short_bus_id, "0000:%02X:00.0", pci->bus);
+	text_format(pci->bus_id, "00000000:%02X:00.0", pci->bus);
+	return SIM_SUCCESS;
+}
+
+enum sim_result nvmlDeviceGetCudaComputeCapability(struct sim_device *device, int *major,
+						   int *minor)
+{
+	struct call call;
+	enum sim_result result = call_device(&call, device, major && minor);
+
+	if (result)
+		return result;
+	*major = (int)call.gpu->model.capability / 10;
+	*minor = (int)call.gpu->model.capability % 10;
+	return SIM_SUCCESS;
+}
+
+enum sim_result nvmlDeviceGetPersistenceMode(struct sim_device *device, unsigned int *enabled)
+{
+	struct call call;
+	enum sim_result result = call_device(&call, device, enabled);
+
+	if (!result)
+		*enabled = !call.machine->has_display;
+	return result;
+}
+
+enum sim_result nvmlDeviceGetComputeMode(struct sim_device *device, unsigned int *mode)
+{
+	struct call call;
+	enum sim_result result = call_device(&call, device, mode);
+
+	if (!result)
+		*mode = 0;
+	return result;
+}

@@ -1,0 +1,95 @@
+/* Who is using a GPU. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "nvml/call.h"
+
+/* What a real driver gives as the room needed, however few the processes. */
+#define SAMPLE_SLOTS 72U
+
+static unsigned int pid_on_gpu(const struct call *call, const struct client *client)
+{
+	return client->demand.gpus & GPU_BIT(call->index) ? world_listed_pid(&call->world, client)
+							  : 0;
+}
+
+static bool is_in(const struct call *call, const struct client *client, unsigned int contexts)
+{
+	return client->demand.contexts & contexts && pid_on_gpu(call, client);
+}
+
+static bool is_active(const struct call *call, const struct client *client)
+{
+	return client->phase == PHASE_RUNNING && client->demand.util_percent &&
+	       pid_on_gpu(call, client);
+}
+
+enum sim_result process_list(struct sim_device *device, unsigned int contexts, unsigned int *count,
+			     void *entries, size_t entry_size)
+{
+	struct call call;
+	enum sim_result result = call_device(&call, device, count);
+
+	if (result)
+		return result;
+	if (call.world.faults.no_process_list)
+		return SIM_NOT_SUPPORTED;
+
+	unsigned int room = entries ? *count : 0;
+	char *next = entries;
+
+	*count = 0;
+	client_foreach(client, &call.world)
+		*count += is_in(&call, client, contexts);
+	if (*count > room)
+		return SIM_INSUFFICIENT_SIZE;
+
+	client_foreach(client, &call.world) {
+		struct sim_detail detail = {
+			.pid = pid_on_gpu(&call, client),
+			.used = call.world.faults.no_process_memory ? SIM_NOT_AVAILABLE
+								    : client->demand.bytes,
+			.gpu_instance = SIM_NO_INSTANCE,
+			.compute_instance = SIM_NO_INSTANCE,
+		};
+
+		if (next && is_in(&call, client, contexts))
+			next = mempcpy(next, &detail, entry_size);
+	}
+	return SIM_SUCCESS;
+}
+
+enum sim_result nvmlDeviceGetProcessUtilization(struct sim_device *device,
+						struct sim_sample *samples, unsigned int *count,
+						unsigned long long since_us)
+{
+	struct call call;
+	enum sim_result result = call_device(&call, device, count);
+	unsigned long long now_us = (unsigned long long)clock_wall_ns() / 1000;
+	unsigned int active = 0;
+
+	if (result)
+		return result;
+	if (call.world.faults.no_process_list || call.world.faults.mig & GPU_BIT(call.index))
+		return SIM_NOT_SUPPORTED;
+
+	client_foreach(client, &call.world)
+		active += is_active(&call, client);
+	if (!samples || *count < active) {
+		*count = active > SAMPLE_SLOTS ? active : SAMPLE_SLOTS;
+		return SIM_INSUFFICIENT_SIZE;
+	}
+	if (!active || since_us >= now_us)
+		return SIM_NOT_FOUND;
+
+	*count = active;
+	client_foreach(client, &call.world)
+		if (is_active(&call, client))
+			*samples++ = (struct sim_sample){
+				.pid = pid_on_gpu(&call, client),
+				.timestamp_us = now_us,
+				.sm = client->demand.util_percent,
+				.memory = client->demand.util_percent / 2,
+			};
+	return SIM_SUCCESS;
+}
