@@ -67,6 +67,22 @@ static int prepend(const char *name, const char *directory, const char *fallback
 	return set_joined(name, directory, ":", getenv(name) ?: fallback);
 }
 
+/* Whether a search of PATH for our name leads to @program. */
+static bool is_on_path(const char *program)
+{
+	char candidate[PATH_MAX], resolved[PATH_MAX];
+
+	for (const char *rest = getenv("PATH") ?: ""; *rest; rest += *rest == ':') {
+		int length = (int)strcspn(rest, ":");
+
+		text_format(candidate, "%.*s/gpudibs-sim", length, rest);
+		if (*rest == '/' && access(candidate, X_OK) == 0)
+			return realpath(candidate, resolved) && strcmp(resolved, program) == 0;
+		rest += length;
+	}
+	return false;
+}
+
 /* Masks and leases speak of the GPUs outside. */
 static void forget_other_gpus(void)
 {
@@ -101,5 +117,8 @@ int environment_enter(const struct installation *installation, const char *direc
 	r = r ?: set_joined("GPUDIBS_SYSROOT", directory, "/", SYSROOT);
 	r = r ?: set_joined("GPUDIBS_DIR", directory, "/", SHARED_DIR "/gpudibs");
 	r = r ?: prepend("LD_LIBRARY_PATH", installation->library_dir, "");
-	return r ?: prepend("PATH", dirname(program), "/usr/local/bin:/usr/bin:/bin");
+	/* Moving /usr/bin to the front for nothing would hide the user's own python, say. */
+	if (r < 0 || is_on_path(program))
+		return r;
+	return prepend("PATH", dirname(program), "/usr/local/bin:/usr/bin:/bin");
 }

@@ -66,17 +66,49 @@ static int admit(struct driver *driver, struct client *client, const struct dema
 					 index, fault);
 
 		uint64_t free_bytes = world_free_bytes(&driver->world, machine, index);
+		uint64_t context_bytes = world_context_bytes(machine, index);
 
-		if (demand->bytes > free_bytes)
-			return error_set(
-				error, -ENOMEM,
-				"out of memory on GPU %u: %s wanted, %s free; lower --memory",
-				index, format_size(demand->bytes).text,
-				format_size(free_bytes).text);
+		if (free_bytes < context_bytes || demand->bytes > free_bytes - context_bytes)
+			return error_set(error, -ENOMEM,
+					 "out of memory on GPU %u: %s and a context wanted, %s "
+					 "free; lower --memory",
+					 index, format_size(demand->bytes).text,
+					 format_size(free_bytes).text);
 	}
 	client->demand = *demand;
 	client->phase = PHASE_RUNNING;
 	return 0;
+}
+
+/* Moves a dead client on to the next phase that takes any time. */
+static void decay(struct driver *driver, unsigned int slot)
+{
+	const struct faults *faults = &driver->world.faults;
+	struct client *client = &driver->world.clients[slot];
+	bool listed = client->phase == PHASE_RUNNING || client->phase == PHASE_TEARDOWN;
+	int64_t length_ns = NEVER;
+
+	if (client->phase == PHASE_RUNNING && faults->teardown_ns) {
+		client->phase = PHASE_TEARDOWN;
+		length_ns = faults->teardown_ns;
+	} else if (listed && faults->free_ns) {
+		client->phase = PHASE_FREEING;
+		length_ns = faults->free_ns;
+	} else {
+		client->phase = PHASE_GONE;
+	}
+	driver->seats[slot].deadline_ns = clock_after(length_ns);
+}
+
+/* The dead linger only as long as the fault that keeps them. */
+static void release_the_dead(struct driver *driver)
+{
+	const struct world *world = &driver->world;
+
+	for (unsigned int slot = 0; slot < world->client_count; slot++)
+		if ((world->clients[slot].phase == PHASE_TEARDOWN && !world->faults.teardown_ns) ||
+		    (world->clients[slot].phase == PHASE_FREEING && !world->faults.free_ns))
+			decay(driver, slot);
 }
 
 /* All of @specs or none. */
@@ -91,6 +123,7 @@ static int inject(struct driver *driver, char *specs, struct error *error)
 			return r;
 	}
 	driver->world.faults = faults;
+	release_the_dead(driver);
 	return 0;
 }
 
@@ -112,26 +145,12 @@ static void answer(struct driver *driver, unsigned int slot, struct request *req
 	send(driver->seats[slot].fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* Moves a dead client on to the next phase that takes any time. */
 static void retire(struct driver *driver, unsigned int slot)
 {
-	const struct faults *faults = &driver->world.faults;
-	struct client *client = &driver->world.clients[slot];
-	struct seat *seat = &driver->seats[slot];
-
-	if (client->phase == PHASE_RUNNING && faults->teardown_ns) {
-		client->phase = PHASE_TEARDOWN;
-		seat->deadline_ns = clock_after(faults->teardown_ns);
-	} else if (client->phase != PHASE_CONNECTED && client->phase != PHASE_FREEING &&
-		   faults->free_ns) {
-		client->phase = PHASE_FREEING;
-		seat->deadline_ns = clock_after(faults->free_ns);
-	} else {
-		client->phase = PHASE_GONE;
-	}
+	decay(driver, slot);
 	commit(driver);
 	/* Only now, because a client that leaves in good order waits for this. */
-	close_fd(&seat->fd);
+	close_fd(&driver->seats[slot].fd);
 }
 
 static void attend(struct driver *driver, unsigned int slot)

@@ -88,7 +88,7 @@ static void plug(struct machine *machine, int model, unsigned int count)
 	}
 }
 
-/* No card's index, CUDA ordinal (2, 0, 3, 1) and minor number agree in any two. */
+/* Index, CUDA ordinal (3, 0, 2, 1) and minor number are three different numberings. */
 static void plug_mixed(struct machine *machine)
 {
 	static const struct {

@@ -3,8 +3,13 @@
 #include "base/clock.h"
 #include "base/quantity.h"
 
-/* As measured on an H200: a GPU with a context on it uses this much more than the context does. */
-#define NVIDIA_OVERHEAD_BYTES (8 * MIB)
+/* As measured on an H200: each context takes this much more than is listed for it. */
+#define NVIDIA_CONTEXT_BYTES (8 * MIB)
+
+uint64_t world_context_bytes(const struct machine *machine, unsigned int index)
+{
+	return machine->gpus[index].model.vendor == VENDOR_NVIDIA ? NVIDIA_CONTEXT_BYTES : 0;
+}
 
 unsigned int world_listed_pid(const struct world *world, const struct client *client)
 {
@@ -24,9 +29,7 @@ uint64_t world_used_bytes(const struct world *world, const struct machine *machi
 
 	client_foreach(client, world)
 		if (client->demand.gpus & GPU_BIT(index) && client->phase != PHASE_GONE)
-			used_bytes += client->demand.bytes;
-	if (used_bytes && machine->gpus[index].model.vendor == VENDOR_NVIDIA)
-		used_bytes += NVIDIA_OVERHEAD_BYTES;
+			used_bytes += client->demand.bytes + world_context_bytes(machine, index);
 	return used_bytes;
 }
 

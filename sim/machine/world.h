@@ -54,6 +54,9 @@ struct world {
 /* The number under which the driver lists @client, or 0 if it does not. */
 unsigned int world_listed_pid(const struct world *world, const struct client *client);
 
+/* What a client costs a GPU beyond the memory that it asks for. */
+uint64_t world_context_bytes(const struct machine *machine, unsigned int index);
+
 /* Apart from what the driver reserves for itself. */
 uint64_t world_used_bytes(const struct world *world, const struct machine *machine,
 			  unsigned int index);

@@ -1,5 +1,4 @@
-/* What every call into the stand-in goes through: the count, the faults, and a look at the world.
- */
+/* What every call into the stand-in goes through: the count, the faults, a look at the world. */
 #pragma once
 
 #include <stddef.h>
