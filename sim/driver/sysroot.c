@@ -45,6 +45,8 @@ static void add_pci_device(struct tree *tree, const struct gpu *gpu)
 	tree_write(tree, "name", "amdgpu\n");
 	tree_write(tree, "temp1_label", "edge\n");
 	tree_write(tree, "temp1_input", "35000\n");
+	tree_write(tree, "in0_label", "vddgfx\n"); /* rocm-smi 5.2 does not start without it. */
+	tree_write(tree, "in0_input", "793\n");
 	tree_write(tree, "power1_average", "%u000000\n", model->idle_watts);
 	tree_write(tree, "power1_cap", "%u000000\n", model->max_watts);
 
