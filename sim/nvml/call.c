@@ -90,20 +90,18 @@ static enum sim_result select_gpu(struct call *call, unsigned int index)
 	return call->world.faults.denied & GPU_BIT(index) ? SIM_NO_PERMISSION : SIM_SUCCESS;
 }
 
-enum sim_result call_system(struct call *call, bool valid)
+enum sim_result call_begin(struct call *call)
 {
-	if (!library.users)
-		return SIM_UNINITIALIZED;
-	return enter(call, 0) ?: valid ? SIM_SUCCESS : SIM_INVALID_ARGUMENT;
+	return library.users ? enter(call, 0) : SIM_UNINITIALIZED;
 }
 
-enum sim_result call_device(struct call *call, struct sim_device *device, bool valid)
+enum sim_result call_begin_on(struct call *call, struct sim_device *device)
 {
 	uintptr_t index = ((uintptr_t)device - (uintptr_t)library.devices) / sizeof(*device);
 
 	if (!library.users)
 		return SIM_UNINITIALIZED;
-	if (!valid || index >= library.state.board->machine.gpu_count)
+	if (index >= library.state.board->machine.gpu_count)
 		return SIM_INVALID_ARGUMENT;
 	return enter(call, GPU_BIT(index)) ?: select_gpu(call, (unsigned int)index);
 }
@@ -196,7 +194,7 @@ enum sim_result nvmlInit_v2(void)
 enum sim_result nvmlShutdown(void)
 {
 	struct call call;
-	enum sim_result result = call_system(&call, true);
+	enum sim_result result = call_begin(&call);
 
 	pthread_mutex_lock(&library.lock);
 	if (library.users && --library.users == 0)

@@ -20,9 +20,19 @@ struct call {
 	struct world world;
 };
 
-/* @valid says whether the caller's other arguments are acceptable. */
-enum sim_result call_system(struct call *call, bool valid);
-enum sim_result call_device(struct call *call, struct sim_device *device, bool valid);
+enum sim_result call_begin(struct call *call);
+enum sim_result call_begin_on(struct call *call, struct sim_device *device);
+
+/* @valid: whether the other arguments are acceptable. Inline, so that analysers can follow it. */
+static inline enum sim_result call_system(struct call *call, bool valid)
+{
+	return valid ? call_begin(call) : SIM_INVALID_ARGUMENT;
+}
+
+static inline enum sim_result call_device(struct call *call, struct sim_device *device, bool valid)
+{
+	return valid ? call_begin_on(call, device) : SIM_INVALID_ARGUMENT;
+}
 
 /* Carries on from call_system() to the handle of the GPU at @index. */
 enum sim_result call_attach(struct call *call, unsigned int index, struct sim_device **ret);
