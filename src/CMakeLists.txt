@@ -14,5 +14,7 @@ add_library(gpudibs_core STATIC
   proc/descriptors.c proc/identity.c proc/process.c proc/signals.c proc/tree.c
   gpu/amd.c gpu/backend.c gpu/census.c gpu/cuda_mask.c gpu/hip_mask.c gpu/kfd_topology.c
   gpu/machine.c gpu/mask.c gpu/nodes.c gpu/nvidia.c gpu/nvml_library.c gpu/pci.c gpu/sampler.c
-  gpu/sampler_process.c gpu/selector.c gpu/set.c gpu/snapshot.c gpu/tolerance.c)
+  gpu/sampler_process.c gpu/selector.c gpu/set.c gpu/snapshot.c gpu/tolerance.c
+  lock/board.c lock/claim.c lock/inventory.c lock/lease.c lock/line.c lock/occupancy.c
+  lock/pulse.c lock/queue.c lock/request.c lock/slot.c lock/state.c)
 target_link_libraries(gpudibs_core PUBLIC gpudibs_base ${CMAKE_DL_LIBS})

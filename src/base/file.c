@@ -138,3 +138,11 @@ void file_temporary_name(char ret[TEMPORARY_NAME_MAX])
 	file_random_name(name);
 	snprintf(ret, TEMPORARY_NAME_MAX, FILE_TEMPORARY_PREFIX "%s", name);
 }
+
+bool file_still_at(int fd, int dir_fd, const char *path)
+{
+	struct stat opened, named;
+
+	return fd >= 0 && fstat(fd, &opened) == 0 && fstatat(dir_fd, path, &named, 0) == 0 &&
+	       opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}

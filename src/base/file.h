@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
 #include <sys/types.h>
@@ -34,7 +35,5 @@ void file_random_name(char ret[RANDOM_NAME_MAX]);
 #define TEMPORARY_NAME_MAX (sizeof(FILE_TEMPORARY_PREFIX) + RANDOM_NAME_MAX)
 void file_temporary_name(char ret[TEMPORARY_NAME_MAX]);
 
-static inline int file_same(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
+/* Whether @path still leads to the file that @fd has open. */
+bool file_still_at(int fd, int dir_fd, const char *path);

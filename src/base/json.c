@@ -80,6 +80,18 @@ void json_push(json_t **array, json_t *item)
 		json_decref(take_ptr(array));
 }
 
+void json_put(json_t **object, const char *key, json_t *value)
+{
+	if (json_object_set_new(*object, key, value) < 0)
+		json_decref(take_ptr(object));
+}
+
+void json_put_all(json_t **object, const struct json_member *members)
+{
+	for (; members->key; members++)
+		json_put(object, members->key, members->value);
+}
+
 char *json_render(const json_t *value, bool indented)
 {
 	size_t flags =

@@ -31,8 +31,26 @@ const char *json_get_text(const json_t *object, const char *key);
 /* The member @key if it is an integer from 0 to @max, else 0. */
 int64_t json_get_count(const json_t *object, const char *key, int64_t max);
 
-/* Takes over @item. If that is NULL or cannot be added, the whole array becomes NULL. */
+/* Each takes over its values. If one is NULL or cannot be added, the whole becomes NULL. */
 void json_push(json_t **array, json_t *item);
+void json_put(json_t **object, const char *key, json_t *value);
+
+struct json_member {
+	const char *key;
+	json_t *value;
+};
+
+void json_put_all(json_t **object, const struct json_member *members);
+
+/* Both take { "key", value } pairs. */
+#define json_extend(object, ...) \
+	json_put_all(object, (const struct json_member[]){ __VA_ARGS__, { NULL, NULL } })
+#define json_members(...)                         \
+	({                                        \
+		json_t *built = json_object();    \
+		json_extend(&built, __VA_ARGS__); \
+		built;                            \
+	})
 
 /* ASCII, so that it is inert on a terminal, with a final newline. NULL if @value is. */
 char *json_render(const json_t *value, bool indented);

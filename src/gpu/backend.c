@@ -6,6 +6,15 @@
 
 const struct backend_ops *const backends[VENDOR_COUNT] = { &nvidia_backend, &amd_backend };
 
+json_t *gpu_describe(const struct gpu_identity *gpu, unsigned int index)
+{
+	return json_members({ "index", json_integer(index) }, { "id", json_text_or_null(gpu->id) },
+			    { "uuid", json_text_or_null(gpu->uuid) },
+			    { "pci", json_text_or_null(gpu->pci) },
+			    { "vendor", json_string(gpu_vendor_name(gpu)) },
+			    { "name", json_text_or_null(gpu->name) });
+}
+
 int backend_find(const char *name)
 {
 	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++)

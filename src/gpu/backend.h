@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/json.h"
 #include "gpu/mask.h"
 
 /* Readings that cost milliseconds, and so are taken only on request. */
@@ -44,6 +45,9 @@ static inline const char *gpu_vendor_name(const struct gpu_identity *gpu)
 {
 	return backends[gpu->vendor]->name;
 }
+
+/* The members that name a GPU in all our JSON. */
+json_t *gpu_describe(const struct gpu_identity *gpu, unsigned int index);
 
 /* The vendor called @name in any letter case, or -ENOENT. */
 int backend_find(const char *name);

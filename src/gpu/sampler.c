@@ -128,10 +128,7 @@ static int start(struct sampler *sampler)
 		return r;
 	}
 
-	struct process process = { .ref.pid = pid };
-
-	(void)process_read(pid, &process);
-	sampler->process = process.ref;
+	sampler->process = process_ref_of(pid);
 	sampler->exchange = exchange;
 	sampler->socket_fd = take_fd(&our_socket);
 	sampler->lifeline_fd = take_fd(&our_lifeline);

@@ -28,6 +28,14 @@ static inline void gpu_set_add(struct gpu_set *set, unsigned int gpu)
 	set->words[gpu / 64] |= UINT64_C(1) << gpu % 64;
 }
 
+static inline struct gpu_set gpu_set_of(unsigned int gpu)
+{
+	struct gpu_set set = { 0 };
+
+	gpu_set_add(&set, gpu);
+	return set;
+}
+
 struct gpu_set gpu_set_first(unsigned int count);
 struct gpu_set gpu_set_or(struct gpu_set a, struct gpu_set b);
 struct gpu_set gpu_set_and(struct gpu_set a, struct gpu_set b);
@@ -42,6 +50,11 @@ static inline bool gpu_set_overlap(struct gpu_set a, struct gpu_set b)
 static inline bool gpu_set_within(struct gpu_set part, struct gpu_set whole)
 {
 	return gpu_set_count(gpu_set_minus(part, whole)) == 0;
+}
+
+static inline bool gpu_set_equal(struct gpu_set a, struct gpu_set b)
+{
+	return gpu_set_within(a, b) && gpu_set_within(b, a);
 }
 
 /* The lowest member from @gpu on, or GPU_MAX. */

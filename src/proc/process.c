@@ -93,6 +93,14 @@ int process_read(pid_t pid, struct process *ret)
 	return r < 0 ? (int)r : process_parse_stat(stat, ret);
 }
 
+struct process_ref process_ref_of(pid_t pid)
+{
+	struct process process = { .ref.pid = pid };
+
+	(void)process_read(pid, &process);
+	return process.ref;
+}
+
 bool process_running(struct process_ref ref)
 {
 	struct process process;
@@ -139,6 +147,12 @@ void process_reap(pid_t child, int64_t deadline_ns)
 
 	while (waitpid(child, NULL, WNOHANG) == 0 && clock_now_ns() < deadline_ns)
 		clock_poll(&end, 1, fd >= 0 ? deadline_ns : clock_after(MSEC));
+}
+
+void process_boot_id(char ret[BOOT_ID_MAX])
+{
+	(void)file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", ret, BOOT_ID_MAX);
+	text_trim(ret);
 }
 
 uint64_t process_namespace(void)

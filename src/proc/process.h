@@ -34,6 +34,9 @@ int process_read(pid_t pid, struct process *ret);
 /* Reads /proc/@pid/@file, as file_read() does. */
 ssize_t process_read_file(pid_t pid, const char *file, char *buffer, size_t size);
 
+/* With no start time if /proc does not show it. */
+struct process_ref process_ref_of(pid_t pid);
+
 bool process_running(struct process_ref ref);
 int64_t process_age_ns(struct process_ref ref);
 
@@ -45,6 +48,11 @@ int process_open(struct process_ref ref);
 
 /* Collects a child that is on its way out, unless it is still there at @deadline_ns. */
 void process_reap(pid_t child, int64_t deadline_ns);
+
+#define BOOT_ID_MAX 40
+
+/* Start times count from the boot with this id. Empty if it cannot be read. */
+void process_boot_id(char ret[BOOT_ID_MAX]);
 
 /* The identity of our PID namespace, or 0 if it cannot be read. */
 uint64_t process_namespace(void);

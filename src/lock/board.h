@@ -1,0 +1,51 @@
+/* Everyone's live claims at one moment. Reading them takes no lock and disturbs nobody. */
+#pragma once
+
+#include "gpu/census.h"
+#include "lock/claim.h"
+#include "lock/state.h"
+
+struct posting {
+	struct claim claim;
+	uid_t uid;
+	bool local; /* Its pid means something to us. */
+	bool stale; /* A waiter that is stopped or stuck, and so is passed over. */
+	ino_t pulse_inode;
+};
+
+struct board {
+	struct posting *postings; /* In the order of the queue. */
+	size_t count;
+};
+
+#define board_foreach(posting, board)                           \
+	for (const struct posting *posting = (board)->postings; \
+	     (posting) && (posting) < (board)->postings + (board)->count; (posting)++)
+
+struct claim_files {
+	char json[CLAIM_ID_MAX + 8], pipe[CLAIM_ID_MAX + 8];
+};
+
+struct claim_files board_files(const char *id);
+
+/* Replaces what @board holds. With @tidy it also removes what our user's dead processes left. */
+int board_read(struct board *board, const struct state *state, const struct snapshot *machine,
+	       bool tidy);
+void board_clear(struct board *board);
+
+/* Returns a descriptor that polls readable when @posting changes, or fails if it already has. */
+int board_follow(const struct state *state, const struct posting *posting);
+
+/* Whether the waiter behind such a descriptor is still taking its turns. */
+bool board_is_lively(int fd);
+
+const struct posting *board_find_lease(const struct board *board, const char *id);
+
+/* The outermost lease on @gpu, or NULL. */
+const struct posting *board_holder(const struct board *board, unsigned int gpu);
+
+/* The innermost lease whose job includes the process with this @lineage, or NULL. */
+const struct posting *board_lease_of(const struct board *board, const struct process_list *lineage);
+
+/* The GPUs that @own cannot have while the present leases last. */
+struct gpu_set board_held_against(const struct board *board, const struct claim *own);

@@ -1,0 +1,96 @@
+#include "lock/claim.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+
+#define CLAIM_VERSION 1
+
+static struct gpu_set parse_gpus(const json_t *ids, const struct snapshot *machine)
+{
+	struct gpu_set gpus = { 0 };
+
+	for (size_t i = 0; i < json_array_size(ids); i++) {
+		int gpu = snapshot_find(machine, json_string_value(json_array_get(ids, i)) ?: "");
+
+		if (gpu >= 0)
+			gpu_set_add(&gpus, (unsigned int)gpu);
+	}
+	return gpus;
+}
+
+static json_t *render_gpus(struct gpu_set gpus, const struct snapshot *machine)
+{
+	json_t *ids = json_array();
+
+	gpu_set_foreach(gpu, gpus)
+		if (*machine->gpus[gpu].is.id)
+			json_push(&ids, json_text(machine->gpus[gpu].is.id));
+	return ids;
+}
+
+static int64_t parse_time(const json_t *object, const char *key)
+{
+	int64_t wall_ns = 0;
+
+	(void)clock_parse(json_get_text(object, key), &wall_ns);
+	return wall_ns;
+}
+
+int claim_parse(const char *text, const struct snapshot *machine, struct claim *ret)
+{
+	scoped_json json_t *json = json_loads(text, 0, NULL);
+
+	if (!json_is_object(json))
+		return -EINVAL;
+
+	bool waiting = json_get_count(json, "version", INT_MAX) == CLAIM_VERSION &&
+		       strcmp(json_get_text(json, "state"), "waiting") == 0;
+	int64_t share_bytes = json_get_count(json, "share_bytes", INT64_MAX);
+
+	*ret = (struct claim){
+		.state = waiting ? CLAIM_WAITING : CLAIM_HELD,
+		.order = json_get_count(json, "order", INT64_MAX),
+		.count = (unsigned int)json_get_count(json, "count", GPU_MAX),
+		.undecided = json_is_null(json_object_get(json, "wants")),
+		.wants = parse_gpus(json_object_get(json, "wants"), machine),
+		.busy = parse_gpus(json_object_get(json, "busy"), machine),
+		.gpus = parse_gpus(json_object_get(json, "gpus"), machine),
+		.share_bytes = { share_bytes > 0, (uint64_t)share_bytes },
+		.expires_wall_ns = parse_time(json, "expires"),
+		.root.pid = (pid_t)json_get_count(json, "pid", INT32_MAX),
+		.root.start_ticks = (uint64_t)json_get_count(json, "start_ticks", INT64_MAX),
+		.pid_namespace = (uint64_t)json_get_count(json, "pid_namespace", INT64_MAX),
+		.since_wall_ns = parse_time(json, "since"),
+	};
+	text_set(ret->parent, json_get_text(json, "parent"));
+	text_set(ret->group, json_get_text(json, "group"));
+	text_set(ret->boot_id, json_get_text(json, "boot_id"));
+	text_set(ret->note, json_get_text(json, "note"));
+	text_set(ret->tolerates, json_get_text(json, "tolerates"));
+	return 0;
+}
+
+char *claim_render(const struct claim *claim, const struct snapshot *machine)
+{
+	scoped_json json_t *json = json_members(
+		{ "version", json_integer(CLAIM_VERSION) },
+		{ "state", json_string(claim->state == CLAIM_HELD ? "held" : "waiting") },
+		{ "order", json_integer(claim->order) },
+		{ "count", claim->count ? json_integer(claim->count) : json_null() },
+		{ "wants", claim->undecided ? json_null() : render_gpus(claim->wants, machine) },
+		{ "busy", render_gpus(claim->busy, machine) },
+		{ "gpus", render_gpus(claim->gpus, machine) },
+		{ "parent", json_text_or_null(claim->parent) },
+		{ "group", json_text_or_null(claim->group) },
+		{ "share_bytes", json_reading(claim->share_bytes) },
+		{ "expires", json_timestamp(claim->expires_wall_ns) },
+		{ "boot_id", json_text_or_null(claim->boot_id) },
+		{ "pid", json_pid(claim->root.pid) },
+		{ "start_ticks", json_reading(reading_of(claim->root.start_ticks)) },
+		{ "pid_namespace", json_reading(reading_of(claim->pid_namespace)) },
+		{ "since", json_timestamp(claim->since_wall_ns) },
+		{ "note", json_text_or_null(claim->note) },
+		{ "tolerates", json_text_or_null(claim->tolerates) });
+
+	return json_render(json, false);
+}

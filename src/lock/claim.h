@@ -1,0 +1,56 @@
+/* What a waiter or a holder tells everyone else. docs/formats.md describes the file. */
+#pragma once
+
+#include <string.h>
+
+#include "gpu/snapshot.h"
+#include "proc/process.h"
+
+#define CLAIM_ID_MAX 40
+#define CLAIM_NOTE_MAX 512
+#define CLAIM_RULES_MAX 512
+#define CLAIM_FILE_MAX ((size_t)128 * 1024)
+
+enum claim_state {
+	CLAIM_WAITING,
+	CLAIM_HELD, /* So is any claim that we do not understand. */
+};
+
+struct claim {
+	char id[CLAIM_ID_MAX];
+	enum claim_state state;
+	int64_t order; /* Lower is served first. */
+
+	unsigned int count;
+	bool undecided;	      /* It does not know the machine's GPUs yet. */
+	struct gpu_set wants; /* Any @count of these would do. */
+	struct gpu_set busy;  /* So would these but for unleased use, whose end it watches for. */
+	struct gpu_set gpus;  /* What it holds. */
+
+	char parent[CLAIM_ID_MAX]; /* The lease that it draws from. */
+	char group[CLAIM_ID_MAX];  /* Claims of one group hold their GPUs together. */
+	struct reading share_bytes;
+	int64_t expires_wall_ns; /* If set, it needs no process until then. */
+	char boot_id[BOOT_ID_MAX];
+
+	struct process_ref root; /* The job is this process and its descendants. */
+	uint64_t pid_namespace;
+	int64_t since_wall_ns;
+	char note[CLAIM_NOTE_MAX];
+	char tolerates[CLAIM_RULES_MAX]; /* Its --tolerate rules, one to a line. */
+};
+
+/* GPUs are ids in the file, and indices into @machine here. Those that it lacks are dropped. */
+int claim_parse(const char *text, const struct snapshot *machine, struct claim *ret);
+char *claim_render(const struct claim *claim, const struct snapshot *machine);
+
+static inline bool claim_precedes(const struct claim *a, const struct claim *b)
+{
+	return a->order != b->order ? a->order < b->order : strcmp(a->id, b->id) < 0;
+}
+
+/* Whether they compete for GPUs: both within the same lease, or both within none. */
+static inline bool claim_is_peer(const struct claim *a, const struct claim *b)
+{
+	return strcmp(a->parent, b->parent) == 0;
+}

@@ -1,0 +1,13 @@
+/*
+ * The GPUs that our user last saw from here. With it a waiter can name what it wants without
+ * starting the driver, which takes seconds when hundreds do so at once. No grant rests on it.
+ */
+#pragma once
+
+#include "gpu/snapshot.h"
+#include "lock/state.h"
+
+/* Fills in only what the GPUs are. Leaves @machine empty if there is no record that we trust. */
+void inventory_load(const struct state *state, struct snapshot *machine);
+
+void inventory_save(const struct state *state, const struct snapshot *machine);

@@ -1,0 +1,40 @@
+/* Our own claim and the locks behind it. Forks share them, and a program that is run does not. */
+#pragma once
+
+#include "lock/board.h"
+
+#define LEASE_VARIABLE "GPUDIBS_LEASE_ID"
+
+struct lease {
+	struct state state;
+	struct claim claim;
+	int pulse_fd; /* Negative while nothing is published. */
+	int slot_fds[GPU_MAX];
+	struct snapshot machine; /* Gives meaning to the indices. */
+};
+
+/* Opens the state directory and chooses an id, but publishes nothing yet. */
+int lease_new(struct process_ref root, const char *note, const char *tolerates, struct error *error,
+	      struct lease **ret);
+
+/* Releases it too. */
+void lease_free(struct lease **lease);
+
+/* Publishes the claim as it now is, and wakes those who sleep on it. */
+int lease_publish(struct lease *lease, struct error *error);
+
+/* Adds all of @gpus to the lease, or none: -EBUSY, with some that others have in @refused. */
+int lease_take(struct lease *lease, struct gpu_set gpus, struct gpu_set *refused,
+	       struct error *error);
+
+/* Whether everything that we put in the state directory is still there. */
+bool lease_intact(const struct lease *lease);
+
+/* Puts back what somebody has deleted. Returns the GPUs that are no longer ours alone. */
+struct gpu_set lease_mend(struct lease *lease);
+
+/* Gives back the GPUs or the place in the queue. The lease can be used again. */
+void lease_release(struct lease *lease);
+
+/* The lease that @pid runs inside: the one that @id names, if any, or else an ancestor's. */
+const struct posting *lease_find_outer(const struct board *board, const char *id, pid_t pid);

@@ -1,0 +1,309 @@
+#include "lock/queue.h"
+
+#include "base/clock.h"
+#include "base/scoped.h"
+#include "lock/inventory.h"
+#include "lock/pulse.h"
+
+#define BEAT_NS SEC
+/* News of a death can come before its locks and memory are free, and those raise no event. */
+#define FIRST_PAUSE_NS (2 * MSEC)
+#define LONGEST_PAUSE_NS SEC
+#define CONTENTION_NS (250 * MSEC)
+/* Far down the line, a turn only refreshes what we tell the user. */
+#define IDLE_PAUSE_NS (20 * SEC)
+#define FRESH_SAMPLE_NS (500 * MSEC)
+
+void queue_join(struct queue *queue, struct lease *lease, struct sampler *sampler,
+		const struct request *request, const struct tolerance *tolerance)
+{
+	*queue = (struct queue){ lease, sampler, request, tolerance, .pause_ns = FIRST_PAUSE_NS };
+	census_init(&queue->census);
+	lease->claim.order = clock_now_ns();
+	lease->claim.since_wall_ns = clock_wall_ns();
+}
+
+static void unfollow(struct queue *queue)
+{
+	while (queue->followed_count)
+		close_fd(&queue->followed[--queue->followed_count].fd);
+}
+
+void queue_leave(struct queue *queue)
+{
+	unfollow(queue);
+	board_clear(&queue->board);
+	census_clear(&queue->census);
+}
+
+struct scene queue_scene(const struct queue *queue)
+{
+	return (struct scene){ &queue->lease->machine, &queue->census, &queue->board,
+			       queue->tolerance };
+}
+
+static struct gpu_set eligible(const struct queue *queue)
+{
+	return gpu_list_to_set(&queue->demand.eligible);
+}
+
+/* Reads the claims, and works out what we want and where we stand. */
+static int survey(struct queue *queue, struct error *error)
+{
+	struct lease *lease = queue->lease;
+	int r = board_read(&queue->board, &lease->state, &lease->machine, true);
+
+	if (r < 0)
+		return state_fail(&lease->state, error, r);
+
+	const struct posting *outer =
+		lease_find_outer(&queue->board, getenv(LEASE_VARIABLE), getpid());
+
+	text_set(lease->claim.parent, outer ? outer->claim.id : "");
+	queue->demand = (struct demand){ 0 };
+	if (lease->machine.gpu_count)
+		r = request_resolve(queue->request, &lease->machine, outer ? &outer->claim : NULL,
+				    error, &queue->demand);
+	if (!queue->answered && lease->machine.gpu_count && (r < 0 || !queue->demand.count)) {
+		/* Only the driver may say no. */
+		queue->distrust_inventory = true;
+		lease->machine.gpu_count = 0;
+		r = 0;
+	}
+	queue->standing = line_stand(&queue->board, &lease->claim, eligible(queue));
+	return r;
+}
+
+/* Every publication wakes the waiter behind us, so there is none without news. */
+static int publish(struct queue *queue, const struct claim *published, struct error *error)
+{
+	struct claim *claim = &queue->lease->claim;
+
+	claim->undecided = !queue->lease->machine.gpu_count;
+	claim->count = queue->demand.count;
+	claim->busy = gpu_set_and(gpu_set_or(queue->busy, queue->standing.busy), eligible(queue));
+	claim->wants = line_wants(&queue->demand, gpu_set_or(claim->busy, queue->unknown));
+
+	bool same = queue->lease->pulse_fd >= 0 && claim->undecided == published->undecided &&
+		    claim->count == published->count && claim_is_peer(claim, published) &&
+		    gpu_set_equal(claim->wants, published->wants) &&
+		    gpu_set_equal(claim->busy, published->busy);
+
+	return same ? 0 : lease_publish(queue->lease, error);
+}
+
+/* Returns false if one of those that we would sleep on has changed already. */
+static bool follow_blockers(struct queue *queue)
+{
+	const struct posting *seen[GPU_MAX];
+	struct gpu_set gpus = queue->lease->claim.undecided ? gpu_set_of(0) : eligible(queue);
+
+	unfollow(queue);
+	queue->follows_waiters_only = !queue->standing.blind_ahead;
+	gpu_set_foreach(gpu, gpus) {
+		const struct posting *blocker =
+			line_blocker(&queue->board, &queue->lease->claim, gpu);
+		size_t at = 0;
+
+		queue->follows_waiters_only &= blocker && blocker->claim.state == CLAIM_WAITING;
+		while (at < queue->followed_count && seen[at] != blocker)
+			at++;
+		if (!blocker || !blocker->pulse_inode || at < queue->followed_count)
+			continue;
+
+		int fd = board_follow(&queue->lease->state, blocker);
+
+		if (fd < 0)
+			return false;
+		seen[queue->followed_count] = blocker;
+		queue->followed[queue->followed_count++] = (struct pollfd){ fd, POLLIN, 0 };
+	}
+	return true;
+}
+
+static void plan_sleep(struct queue *queue)
+{
+	struct gpu_set open = gpu_set_minus(line_own_business(&queue->standing, eligible(queue)),
+					    queue->standing.held);
+	struct gpu_set unusable = gpu_set_or(queue->busy, queue->contended);
+	bool followed = follow_blockers(queue);
+
+	if (!followed || queue->standing.blind_ahead || gpu_set_overlap(open, unusable)) {
+		queue->turn_ns = clock_after(queue->pause_ns);
+		queue->pause_ns = earlier(2 * queue->pause_ns, LONGEST_PAUSE_NS);
+	} else {
+		queue->turn_ns = clock_after(queue->follows_waiters_only ? IDLE_PAUSE_NS : BEAT_NS);
+	}
+}
+
+static int start_turn(struct queue *queue, struct error *error)
+{
+	struct lease *lease = queue->lease;
+	struct claim published = lease->claim;
+
+	unfollow(queue);
+	(void)lease_mend(lease);
+	if (!lease->machine.gpu_count && !queue->distrust_inventory)
+		inventory_load(&lease->state, &lease->machine);
+
+	int r = survey(queue, error);
+
+	if (r < 0)
+		return r;
+
+	struct gpu_set own_business = line_own_business(&queue->standing, eligible(queue));
+	bool must_look = lease->machine.gpu_count
+				 ? gpu_set_count(own_business) > 0
+				 : queue->distrust_inventory || !queue->standing.blind_ahead;
+
+	if (must_look) {
+		queue->held_when_asked = queue->standing.held;
+		sampler_ask(queue->sampler, gpu_set_first(GPU_MAX), SAMPLE_UTILIZATION, true);
+	} else {
+		queue->looked = false;
+		queue->busy = queue->unknown = queue->contended = (struct gpu_set){ 0 };
+	}
+	r = publish(queue, &published, error);
+	if (r == 0 && !must_look)
+		plan_sleep(queue);
+	return r < 0 ? r : -EAGAIN;
+}
+
+/* Sorts out the GPUs that no lease holds, and returns those that are really free. */
+static struct gpu_set assess(struct queue *queue)
+{
+	struct gpu_set free_gpus = { 0 };
+	struct scene scene = queue_scene(queue);
+
+	queue->busy = queue->unknown = queue->contended = (struct gpu_set){ 0 };
+	census_update(&queue->census, scene.snapshot);
+	gpu_set_foreach(gpu, gpu_set_minus(eligible(queue), queue->standing.held)) {
+		/* Whatever runs on the outer lease's GPUs may be waiting for us. */
+		enum occupancy_state state = *queue->lease->claim.parent
+						     ? OCCUPANCY_FREE
+						     : occupancy_of(&scene, gpu).state;
+
+		if (state == OCCUPANCY_UNKNOWN)
+			gpu_set_add(&queue->unknown, gpu);
+		else if (gpu_set_has(queue->held_when_asked, gpu))
+			gpu_set_add(&queue->contended,
+				    gpu); /* The sample is older than the release. */
+		else
+			gpu_set_add(state == OCCUPANCY_FREE ? &free_gpus : &queue->busy, gpu);
+	}
+	return free_gpus;
+}
+
+static int try_to_take(struct queue *queue, struct error *error)
+{
+	struct gpu_set available = line_own_business(&queue->standing, assess(queue));
+	struct gpu_list chosen = line_choose(&queue->demand, available);
+
+	/* A GPU that is locked without a claim must not keep us from the others. */
+	while (chosen.count) {
+		struct gpu_set refused = available;
+		bool fresh = clock_now_ns() - queue->lease->machine.taken_ns < FRESH_SAMPLE_NS;
+		int r = fresh ? lease_take(queue->lease, gpu_list_to_set(&chosen), &refused, error)
+			      : -EBUSY;
+
+		if (r == 0)
+			queue->granted = chosen;
+		if (r != -EBUSY)
+			return r;
+		queue->contended = gpu_set_or(queue->contended, refused);
+		chosen = line_choose(&queue->demand, gpu_set_minus(available, queue->contended));
+	}
+	return -EAGAIN;
+}
+
+static int finish_turn(struct queue *queue, struct error *error)
+{
+	struct lease *lease = queue->lease;
+	struct claim published = lease->claim;
+
+	snapshot_copy(&lease->machine, sampler_snapshot(queue->sampler));
+	if (!queue->answered)
+		inventory_save(&lease->state, &lease->machine);
+	queue->answered = queue->looked = true;
+	queue->driver_fault.text[0] = '\0';
+
+	int r = survey(queue, error);
+
+	if (r < 0 || !queue->demand.count)
+		return r;
+	r = try_to_take(queue, error);
+	if (r != -EAGAIN)
+		return r;
+	r = publish(queue, &published, error);
+	plan_sleep(queue);
+	return r < 0 ? r : -EAGAIN;
+}
+
+/* A place that took hours to reach is not given up because the driver has a bad moment. */
+static int endure_fault(struct queue *queue, struct error *error)
+{
+	struct claim published = queue->lease->claim;
+
+	queue->driver_fault = *error;
+	queue->unknown = eligible(queue);
+	queue->busy = queue->contended = (struct gpu_set){ 0 };
+	queue->turn_ns = clock_after(LONGEST_PAUSE_NS);
+
+	int r = publish(queue, &published, error);
+
+	return r < 0 ? r : -EAGAIN;
+}
+
+static void beat(struct queue *queue)
+{
+	queue->beat_ns = clock_after(BEAT_NS);
+	pulse_beat(queue->lease->pulse_fd);
+	for (size_t i = 0; queue->follows_waiters_only && i < queue->followed_count; i++)
+		if (!board_is_lively(queue->followed[i].fd))
+			queue->turn_ns = 0;
+}
+
+int queue_advance(struct queue *queue, struct error *error)
+{
+	if (clock_now_ns() >= queue->beat_ns)
+		beat(queue);
+	if (!sampler_busy(queue->sampler))
+		return clock_now_ns() >= queue->turn_ns ? start_turn(queue, error) : -EAGAIN;
+
+	int r = sampler_collect(queue->sampler, error);
+
+	if (r == 0)
+		return finish_turn(queue, error);
+	return r != -EAGAIN && queue->answered ? endure_fault(queue, error) : r;
+}
+
+bool queue_sleep(struct queue *queue, int wake_fd, int64_t deadline_ns)
+{
+	struct pollfd fds[2 + GPU_MAX] = { { wake_fd, POLLIN, 0 } };
+	int64_t answer_ns = sampler_prepare(queue->sampler, &fds[1]);
+	int64_t work_ns = sampler_busy(queue->sampler) ? answer_ns : queue->turn_ns;
+
+	memcpy(fds + 2, queue->followed, queue->followed_count * sizeof(*fds));
+	clock_poll(fds, 2 + queue->followed_count,
+		   earlier(earlier(work_ns, queue->beat_ns), deadline_ns));
+	for (size_t i = 0; i < queue->followed_count; i++) {
+		if (fds[2 + i].revents) {
+			queue->turn_ns = 0;
+			queue->pause_ns = FIRST_PAUSE_NS;
+		}
+	}
+	return fds[0].revents;
+}
+
+bool queue_is_settled(const struct queue *queue)
+{
+	const struct standing *standing = &queue->standing;
+	struct gpu_set gone = gpu_set_or(gpu_set_or(standing->held, standing->busy),
+					 gpu_set_or(queue->busy, queue->unknown));
+	bool hopeful = gpu_set_count(line_wants(&queue->demand, gone)) > 0;
+	bool contended = gpu_set_count(queue->contended) && queue->pause_ns <= CONTENTION_NS;
+
+	if (sampler_busy(queue->sampler) || queue->lease->claim.undecided)
+		return false;
+	return !hopeful || !(standing->moving || contended);
+}

@@ -1,0 +1,50 @@
+/* One waiter's way to a lease. There is no lock on the queue: a stopped process would hold it. */
+#pragma once
+
+#include "gpu/sampler.h"
+#include "lock/lease.h"
+#include "lock/line.h"
+#include "lock/occupancy.h"
+
+struct queue {
+	struct lease *lease;
+	struct sampler *sampler;
+	const struct request *request;
+	const struct tolerance *tolerance;
+
+	/* What we knew at our last turn, for whoever explains the wait. */
+	struct board board;
+	struct census census;
+	struct demand demand;
+	struct standing standing;
+	bool looked; /* The lease's machine is a sample, and not just the inventory. */
+	struct gpu_set busy, unknown, contended;
+	struct error driver_fault; /* Empty unless the driver failed after it had once answered. */
+
+	struct gpu_list granted;
+
+	bool answered, distrust_inventory;
+	struct gpu_set held_when_asked;
+	int64_t turn_ns, beat_ns, pause_ns;
+	struct pollfd followed[GPU_MAX];
+	size_t followed_count;
+	bool follows_waiters_only;
+};
+
+/* Takes a place at the end of the line. */
+void queue_join(struct queue *queue, struct lease *lease, struct sampler *sampler,
+		const struct request *request, const struct tolerance *tolerance);
+
+/* The lease stays as it is: granted, or still published as waiting. */
+void queue_leave(struct queue *queue);
+
+/* Does what is due. Returns 0 once @granted is ours, -EAGAIN to sleep, or why it never will be. */
+int queue_advance(struct queue *queue, struct error *error);
+
+/* Sleeps until there may be something to do, or until @deadline_ns. True if @wake_fd is ready. */
+bool queue_sleep(struct queue *queue, int wake_fd, int64_t deadline_ns);
+
+/* Whether the answer is "not now", and not merely "ask again in a moment". */
+bool queue_is_settled(const struct queue *queue);
+
+struct scene queue_scene(const struct queue *queue);

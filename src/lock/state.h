@@ -1,0 +1,30 @@
+/* The directory that all users share: a lock for each GPU in gpus/, and everyone's claims/. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+#define STATE_VARIABLE "GPUDIBS_DIR"
+
+struct state {
+	char path[PATH_MAX];
+	int root_fd, gpus_fd, claims_fd;
+};
+
+#define STATE_CLOSED ((struct state){ .root_fd = -1, .gpus_fd = -1, .claims_fd = -1 })
+
+/* Builds whatever is missing, and makes sure that we may write there. */
+int state_open(struct error *error, struct state *ret);
+
+/* Creates nothing and locks nothing. If nobody has used the directory yet, it stays closed. */
+int state_open_to_read(struct error *error, struct state *ret);
+
+void state_close(struct state *state);
+
+/* Whether the path still leads to the directories that we have open. */
+bool state_intact(const struct state *state);
+
+/* Explains that @code was the result of using the directory, and returns it. */
+int state_fail(const struct state *state, struct error *error, int code);
