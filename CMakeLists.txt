@@ -29,3 +29,8 @@ endif()
 
 add_subdirectory(src)
 add_subdirectory(sim)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,105 @@
+# A front for CMake. On Debian and Ubuntu each target first installs the packages that it lacks.
+#
+#   make                   build into $(BUILD)/bin
+#   make install           install under $(PREFIX)
+#   make demo              show gpudibs at work on a simulated machine
+#   make test              unit and end-to-end tests
+#   make test-integration  tests with PyTorch and the vendors' tools, which are large downloads
+#   make bench             measure how soon an intruder is noticed
+#   make lint              check the layout of the code, and analyse it
+#   make format            lay the code out
+#   make clean             remove $(BUILD)
+
+BUILD ?= build
+PREFIX ?= /usr/local
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?=
+JOBS ?= $(shell nproc)
+# The end-to-end tests mostly wait on processes, so this need not follow the number of cores.
+TEST_JOBS ?= 4
+# Debian's Python packages serve its own interpreter, which need not be the first on PATH.
+PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
+
+BUILD_PACKAGES = gcc libc6-dev cmake libjansson-dev
+UNIT_PACKAGES = libcmocka-dev
+E2E_PACKAGES = python3-pytest python3-pytest-xdist
+
+INTEGRATION_ENV = build-integration-env
+LINT_ENV = build-lint-env
+LINT_TOOLS = ruff==0.17.8 mypy==2.5.0
+
+SOURCE_DIRS = $(wildcard include src sim python bench scripts tests)
+C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
+PYTHON_FILES = $(sort $(shell find $(SOURCE_DIRS) -name '*.py'; grep -rlI '^.!/.*python' scripts))
+PYTHON_SOURCE = $(filter-out tests/%,$(PYTHON_FILES))
+
+CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
+WITH_BUILD = GPUDIBS_BUILD="$(abspath $(BUILD))"
+WITH_PATH = PATH="$(abspath $(BUILD))/bin:$$PATH"
+
+MAKEFLAGS += --no-print-directory
+# The targets share one build directory, and apt's lock.
+.NOTPARALLEL:
+.PHONY: all install demo test test-unit test-e2e test-integration bench lint lint-c lint-python \
+	lint-env format clean
+
+all:
+	@scripts/packages $(BUILD_PACKAGES)
+	$(CONFIGURE) -DBUILD_TESTING=OFF
+	$(COMPILE)
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+demo: all
+	$(WITH_PATH) scripts/demo
+
+test: test-unit test-e2e
+
+test-unit:
+	@scripts/packages $(BUILD_PACKAGES) $(UNIT_PACKAGES)
+	$(CONFIGURE) -DBUILD_TESTING=ON
+	$(COMPILE)
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+test-e2e: all
+	@scripts/packages $(E2E_PACKAGES)
+	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs -n $(TEST_JOBS) tests/e2e $(PYTEST_FLAGS)
+
+test-integration: all
+	scripts/integration-env $(INTEGRATION_ENV)
+	$(WITH_BUILD) $(INTEGRATION_ENV)/bin/python -m pytest -rfEs tests/integration $(PYTEST_FLAGS)
+
+bench: all
+	@scripts/packages python3
+	$(WITH_PATH) $(PYTHON) bench/intruder.py
+
+lint: lint-python lint-c
+
+# One file to a process: given several, clang-tidy 14 takes every va_list for uninitialized.
+lint-c:
+	@scripts/packages $(BUILD_PACKAGES) $(UNIT_PACKAGES) clang-format clang-tidy
+	$(CONFIGURE) -DBUILD_TESTING=ON
+	@echo clang-format; clang-format --dry-run -Werror $(C_FILES)
+	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | \
+		xargs -n 1 -P $(JOBS) clang-tidy -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+
+lint-python: lint-env
+	$(LINT_ENV)/bin/ruff check $(PYTHON_FILES)
+	$(LINT_ENV)/bin/ruff format --check $(PYTHON_FILES)
+	$(if $(PYTHON_SOURCE),$(LINT_ENV)/bin/mypy --strict --scripts-are-modules $(PYTHON_SOURCE))
+
+lint-env:
+	@scripts/packages python3-venv
+	@test -x $(LINT_ENV)/bin/pip || $(PYTHON) -m venv $(LINT_ENV)
+	$(LINT_ENV)/bin/pip install --quiet --disable-pip-version-check $(LINT_TOOLS)
+
+format: lint-env
+	@scripts/packages clang-format
+	@echo clang-format; clang-format -i $(C_FILES)
+	$(LINT_ENV)/bin/ruff check --quiet --select I --fix $(PYTHON_FILES)
+	$(LINT_ENV)/bin/ruff format $(PYTHON_FILES)
+
+clean:
+	test ! -f $(BUILD)/CMakeCache.txt || rm -r $(BUILD)

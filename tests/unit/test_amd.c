@@ -1,0 +1,110 @@
+#include "sysroot.h"
+#include "unit.h"
+
+#define DEVICE "sys/class/drm/renderD128/device"
+
+static void add_node(unsigned int number, unsigned int location, unsigned int minor)
+{
+	char path[128], content[256];
+
+	text_format(path, KFD "/topology/nodes/%u/properties", number);
+	text_format(content,
+		    "simd_count 416\ngfx_target_version 90010\ndevice_id 29711\nlocation_id %u\n"
+		    "drm_render_minor %u\n",
+		    location, minor);
+	sysroot_file(path, content);
+	text_format(path, KFD "/topology/nodes/%u/gpu_id", number);
+	text_format(content, "%u\n", 1000 + minor);
+	sysroot_file(path, content);
+}
+
+/* Their KFD ids are 1128 and 1129. */
+static void add_two_gpus(void)
+{
+	sysroot_file(KFD "/topology/nodes/0/properties", "cpu_cores_count 64\nsimd_count 0\n");
+	add_node(9, 0xc300, 128);
+	add_node(10, 0x0300, 129);
+}
+
+static void gpus_come_in_the_numeric_order_of_their_nodes(void **state)
+{
+	add_two_gpus();
+
+	const struct snapshot *machine = sysroot_sample();
+
+	assert_int_equal(machine->gpu_count, 2);
+	assert_string_equal(machine->gpus[0].is.id, "pci-0000:c3:00.0-p0");
+	assert_string_equal(machine->gpus[1].is.id, "pci-0000:03:00.0-p0");
+	assert_true(machine->gpus[0].is.runtime_order < machine->gpus[1].is.runtime_order);
+}
+
+static void what_sysfs_lacks_is_unknown(void **state)
+{
+	add_two_gpus();
+	sysroot_file(DEVICE "/mem_info_vram_used", "0\n");
+	sysroot_file(DEVICE "/product_name", "AMD Instinct MI210\n");
+
+	const struct gpu *gpus = sysroot_sample()->gpus;
+
+	assert_true(gpus[0].used_bytes.known);
+	assert_string_equal(gpus[0].is.name, "AMD Instinct MI210");
+	assert_false(gpus[1].used_bytes.known);
+	assert_false(gpus[1].total_bytes.known);
+	assert_false(gpus[1].utilization_percent.known);
+	assert_false(gpus[1].processes_known);
+	assert_string_equal(gpus[1].is.uuid, "");
+	assert_string_equal(gpus[1].is.name, "AMD device 740f");
+}
+
+static void use_is_a_queue_or_over_32_mib(void **state)
+{
+	add_two_gpus();
+	sysroot_file(KFD "/proc/41/vram_1128", "33554432\n");
+	sysroot_file(KFD "/proc/41/vram_1129", "4096\n");
+	sysroot_file(KFD "/proc/41/queues/0/gpuid", "1129");
+	sysroot_file(KFD "/proc/42/vram_1128", "33554433\n");
+	sysroot_file(KFD "/proc/42/vram_1129", "0\n");
+
+	const struct snapshot *machine = sysroot_sample();
+
+	assert_true(machine->gpus[0].processes_known);
+	assert_int_equal(machine->gpus[0].overhead_bytes, 32 * MIB);
+	assert_int_equal(machine->usage_count, 2);
+	assert_int_equal(machine->usages[0].gpu, 0);
+	assert_int_equal(machine->usages[0].pid, 42);
+	assert_int_equal(machine->usages[1].gpu, 1);
+	assert_int_equal(machine->usages[1].pid, 41);
+	assert_int_equal(machine->usages[1].memory_bytes.value, 4096);
+}
+
+static void processes_are_unknown_on_a_gpu_with_no_kfd_id(void **state)
+{
+	add_two_gpus();
+	sysroot_file(KFD "/topology/nodes/9/gpu_id", "");
+	sysroot_file(KFD "/proc/41/vram_1128", "1073741824\n");
+	assert_false(sysroot_sample()->gpus[0].processes_known);
+}
+
+static void a_container_has_only_the_gpus_whose_nodes_it_was_given(void **state)
+{
+	add_two_gpus();
+	sysroot_file("dev/dri/renderD129", "");
+
+	const struct snapshot *machine = sysroot_sample();
+
+	assert_int_equal(machine->gpu_count, 1);
+	assert_string_equal(machine->gpus[0].is.pci, "0000:03:00.0");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		sysroot_test(gpus_come_in_the_numeric_order_of_their_nodes),
+		sysroot_test(what_sysfs_lacks_is_unknown),
+		sysroot_test(use_is_a_queue_or_over_32_mib),
+		sysroot_test(processes_are_unknown_on_a_gpu_with_no_kfd_id),
+		sysroot_test(a_container_has_only_the_gpus_whose_nodes_it_was_given),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
