@@ -47,7 +47,7 @@ json_t *json_ratio(struct reading percent)
 
 json_t *json_seconds(int64_t ns)
 {
-	int64_t ms = (ns + MSEC / 2) / MSEC;
+	int64_t ms = ns / MSEC + (ns % MSEC >= MSEC / 2);
 
 	return json_real((double)ms / 1000);
 }
