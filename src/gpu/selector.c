@@ -30,13 +30,13 @@ static bool parse_range(const char *item, unsigned int *first, unsigned int *las
 
 static bool is_named(const struct gpu_identity *gpu, const char *item)
 {
+	const char *digits = text_after_nocase(item, "GPU-") ?: item;
 	uint64_t wanted, address;
 
 	if (pci_parse(item, &wanted) == 0)
 		return pci_parse(gpu->pci, &address) == 0 && address == wanted;
 	return strcasecmp(gpu->id, item) == 0 ||
-	       text_after_nocase(text_after(gpu->uuid, "GPU-") ?: "",
-				 text_after_nocase(item, "GPU-") ?: item);
+	       (*digits && text_after_nocase(text_after(gpu->uuid, "GPU-") ?: "", digits));
 }
 
 static int resolve_item(const struct snapshot *snapshot, const char *item, struct error *error,
