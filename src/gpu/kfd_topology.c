@@ -41,6 +41,14 @@ bool kfd_parse_node(const char *properties, struct kfd_node *ret)
 	return true;
 }
 
+static bool repeats_earlier(const struct kfd_node *nodes, const struct kfd_node *node)
+{
+	for (const struct kfd_node *earlier = nodes; earlier < node; earlier++)
+		if (earlier->pci == node->pci && earlier->partition == node->partition)
+			return true;
+	return false;
+}
+
 void kfd_group_partitions(struct kfd_node *nodes, size_t count)
 {
 	/* Judged node by node, so that a container that sees one partition gives it the same id. */
@@ -52,14 +60,12 @@ void kfd_group_partitions(struct kfd_node *nodes, size_t count)
 		node->partitioned = node->partition > 0;
 	}
 	for (struct kfd_node *node = nodes; node < nodes + count; node++) {
-		for (struct kfd_node *earlier = nodes; earlier < node; earlier++) {
-			if (earlier->pci != node->pci)
-				continue;
-			earlier->partitioned = node->partitioned = true;
-			/* Two GPUs must never share an id, whatever the driver says. */
-			if (earlier->partition == node->partition)
-				node->partition++;
-		}
+		for (struct kfd_node *earlier = nodes; earlier < node; earlier++)
+			if (earlier->pci == node->pci)
+				earlier->partitioned = node->partitioned = true;
+		/* Two GPUs must never share an id, whatever the driver says. */
+		while (repeats_earlier(nodes, node))
+			node->partition++;
 	}
 }
 
