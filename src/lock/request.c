@@ -14,6 +14,14 @@ struct scope {
 	bool mask_binds; /* It is somebody's allocation, not just a preference. */
 };
 
+static struct gpu_set made_by(const struct snapshot *machine, const char *vendor_name)
+{
+	int vendor = backend_find(vendor_name);
+
+	return vendor < 0 ? (struct gpu_set){ 0 }
+			  : snapshot_of_vendor(machine, (unsigned int)vendor);
+}
+
 /* What one vendor has to offer. */
 static struct demand offer(const struct scope *scope, unsigned int vendor)
 {
@@ -54,9 +62,17 @@ static struct demand best_offer(const struct scope *scope)
 static int refuse_id(const struct scope *scope, const struct demand *demand, unsigned int gpu,
 		     struct error *error)
 {
+	const char *vendor = gpu_vendor_name(&scope->machine->gpus[gpu].is);
+	const char *wanted = scope->request->vendor;
 	char buffer[256];
 	struct text gpus = TEXT(buffer);
 
+	if (wanted && !gpu_set_has(made_by(scope->machine, wanted), gpu))
+		return error_set(
+			error, -EINVAL,
+			"GPU %u is an %s one, but --vendor asks for %s; name other GPUs, or "
+			"leave out --vendor",
+			gpu, vendor, wanted);
 	if (gpu_set_has(demand->masked_out, gpu))
 		return error_set(error, -EINVAL,
 				 "GPU %u is outside %s, which binds inside a %s; leave out "
@@ -66,7 +82,7 @@ static int refuse_id(const struct scope *scope, const struct demand *demand, uns
 		return error_set(error, -EINVAL,
 				 "GPU %u is an %s one, and a lease is of one vendor; name GPUs of "
 				 "one vendor only",
-				 gpu, gpu_vendor_name(&scope->machine->gpus[gpu].is));
+				 gpu, vendor);
 
 	gpu_set_describe(scope->outer->gpus, &gpus);
 	return error_set(error, -EINVAL,
@@ -135,12 +151,10 @@ int request_resolve(const struct request *request, const struct snapshot *machin
 		.pool = outer ? outer->gpus : gpu_set_first(machine->gpu_count),
 		.mask_binds = outer || *(getenv("SLURM_JOB_ID") ?: ""),
 	};
-	int vendor = request->vendor ? backend_find(request->vendor) : -ENOENT;
 	struct demand demand;
 
-	if (vendor >= 0)
-		scope.pool =
-			gpu_set_and(scope.pool, snapshot_of_vendor(machine, (unsigned int)vendor));
+	if (request->vendor)
+		scope.pool = gpu_set_and(scope.pool, made_by(machine, request->vendor));
 
 	if (request->ids) {
 		int r = offer_by_id(&scope, error, &demand);
