@@ -3,17 +3,17 @@
 #include "unit.h"
 
 /* Takes over @value. */
-static void check_json(json_t *value, const char *wanted)
+static void check_json(json_t *value, const char *text)
 {
 	scoped_json json_t *array = json_array();
-	char line[256];
+	char wanted[256];
 
 	json_push(&array, value);
-	text_format(line, "[%s]\n", wanted);
+	text_format(wanted, "[%s]\n", text);
 
 	scoped_free char *rendered = json_render(array, false);
 
-	check_text(wanted, rendered, line);
+	check_text(text, rendered, wanted);
 }
 
 static void unknown_is_null_and_zero_is_zero(void **state)
