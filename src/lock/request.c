@@ -151,7 +151,7 @@ int request_resolve(const struct request *request, const struct snapshot *machin
 		.pool = outer ? outer->gpus : gpu_set_first(machine->gpu_count),
 		.mask_binds = outer || *(getenv("SLURM_JOB_ID") ?: ""),
 	};
-	struct demand demand;
+	struct demand demand = { 0 };
 
 	if (request->vendor)
 		scope.pool = gpu_set_and(scope.pool, made_by(machine, request->vendor));
