@@ -16,5 +16,14 @@ add_library(gpudibs_core STATIC
   gpu/machine.c gpu/mask.c gpu/nodes.c gpu/nvidia.c gpu/nvml_library.c gpu/pci.c gpu/sampler.c
   gpu/sampler_process.c gpu/selector.c gpu/set.c gpu/snapshot.c gpu/tolerance.c
   lock/board.c lock/claim.c lock/inventory.c lock/lease.c lock/line.c lock/occupancy.c
-  lock/pulse.c lock/queue.c lock/request.c lock/slot.c lock/state.c)
+  lock/pulse.c lock/queue.c lock/request.c lock/role.c lock/slot.c lock/state.c
+  job/ending.c job/event.c job/family.c job/front.c job/guard.c job/journal.c job/keeper.c
+  job/launch.c job/link.c job/output.c job/patrol.c job/reaction.c job/record.c job/report.c
+  job/say.c job/sentry.c job/watch.c job/witness.c)
 target_link_libraries(gpudibs_core PUBLIC gpudibs_base ${CMAKE_DL_LIBS})
+
+add_executable(gpudibs
+  cli/main.c cli/obstacles.c cli/option_table.c cli/options.c cli/run.c cli/setup.c cli/spelling.c
+  cli/status.c cli/status_json.c cli/status_table.c cli/wait.c cli/watch.c)
+target_link_libraries(gpudibs PRIVATE gpudibs_core)
+install(TARGETS gpudibs)

@@ -46,8 +46,7 @@ static bool is_plausible(const struct census *census, const struct gpu *gpu,
 	if (!census->in_container && tenant->match != TENANT_KNOWN)
 		return true;
 
-	/* Also asked of a reused pid: a dead parent stays listed while its forks hold its context.
-	 */
+	/* Also asked of a reused pid: a dead parent is listed while its forks hold its context. */
 	int held = nodes_held_by(gpu, tenant->pid);
 
 	return held < 0 ? !census_is_foreign(census, gpu) : held;

@@ -85,6 +85,7 @@ static void sample_slot(struct machine *machine, unsigned int number,
 	unsigned int vendor = slot->gpu.is.vendor;
 	bool avoided = gpu_set_has(request->avoided_slots, number);
 	bool wanted = gpu_set_has(request->gpus, snapshot->gpu_count);
+	bool detailed = gpu_set_has(request->detailed, snapshot->gpu_count);
 
 	enter(machine, number);
 	if (!slot->described && !avoided && (wanted || !*slot->gpu.fault))
@@ -99,8 +100,8 @@ static void sample_slot(struct machine *machine, unsigned int number,
 	if (avoided)
 		text_set(gpu->fault, "the driver hangs or crashes when asked about it");
 	if (gpu_answered(gpu))
-		backends[vendor]->sample(machine->backends[vendor], slot->device, request->details,
-					 snapshot);
+		backends[vendor]->sample(machine->backends[vendor], slot->device,
+					 detailed ? request->details : 0, snapshot);
 }
 
 int machine_sample(struct machine *machine, const struct sample_request *request,

@@ -9,7 +9,8 @@
 #define SLOT_NONE GPU_MAX
 
 struct sample_request {
-	struct gpu_set gpus; /* By index. The others are listed, but not asked about. */
+	struct gpu_set gpus;	 /* By index. The others are listed, but not asked about. */
+	struct gpu_set detailed; /* Those that @details applies to. */
 	unsigned int details;
 	struct gpu_set avoided_slots;
 };

@@ -146,7 +146,8 @@ static void send_request(struct sampler *sampler)
 	send(sampler->socket_fd, "?", 1, MSG_NOSIGNAL);
 }
 
-void sampler_ask(struct sampler *sampler, struct gpu_set gpus, unsigned int details, bool forgive)
+void sampler_ask(struct sampler *sampler, struct gpu_set gpus, struct gpu_set detailed,
+		 unsigned int details, bool forgive)
 {
 	struct sample_request *request = &sampler->request;
 
@@ -154,6 +155,7 @@ void sampler_ask(struct sampler *sampler, struct gpu_set gpus, unsigned int deta
 	    clock_now_ns() >= sampler->forgive_ns && count_abandoned(sampler) == 0)
 		request->avoided_slots = (struct gpu_set){ 0 };
 	request->gpus = gpus;
+	request->detailed = detailed;
 	request->details = details;
 	sampler->give_up_ns = clock_after(sampler->timeout_ns);
 	send_request(sampler);
@@ -263,7 +265,7 @@ int sampler_sample(struct sampler *sampler, unsigned int details, struct error *
 	struct pollfd answer;
 	int r;
 
-	sampler_ask(sampler, gpu_set_first(GPU_MAX), details, true);
+	sampler_ask(sampler, gpu_set_first(GPU_MAX), gpu_set_first(GPU_MAX), details, true);
 	do {
 		clock_poll(&answer, 1, sampler_prepare(sampler, &answer));
 		r = sampler_collect(sampler, error);

@@ -21,8 +21,12 @@ void sampler_free(struct sampler **sampler);
 /* Leaves the process to a fork of ours. Returns its pid, or 0; the next question starts another. */
 pid_t sampler_hand_over(struct sampler *sampler);
 
-/* Asks for a snapshot. GPUs that broke an earlier sampler are tried again only with @forgive. */
-void sampler_ask(struct sampler *sampler, struct gpu_set gpus, unsigned int details, bool forgive);
+/*
+ * Asks for a snapshot of @gpus, with @details of the @detailed ones. GPUs that broke an earlier
+ * sampler are tried again only with @forgive.
+ */
+void sampler_ask(struct sampler *sampler, struct gpu_set gpus, struct gpu_set detailed,
+		 unsigned int details, bool forgive);
 
 bool sampler_busy(const struct sampler *sampler);
 

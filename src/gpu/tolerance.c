@@ -73,11 +73,13 @@ int tolerance_add(struct tolerance *tolerance, const char *rule, struct error *e
 				 "'%s' is taken for a name; for a pid, write pid:%s", rule, rule);
 
 	/* Names are matched without their directory. */
-	if (!*basename(rule))
+	const char *name = basename(rule);
+
+	if (!*name || (name != rule && !name[strspn(name, "*")]))
 		return error_set(
 			error, -EINVAL,
 			"it needs a program's name, user:USER, pid:PID, memory:SIZE or none");
-	return add_rule(tolerance, basename(rule), UID_UNKNOWN, 0, error);
+	return add_rule(tolerance, name, UID_UNKNOWN, 0, error);
 }
 
 void tolerance_clear(struct tolerance *tolerance)

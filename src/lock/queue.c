@@ -13,6 +13,8 @@
 /* Far down the line, a turn only refreshes what we tell the user. */
 #define IDLE_PAUSE_NS (20 * SEC)
 #define FRESH_SAMPLE_NS (500 * MSEC)
+/* This many start the driver just to name an unleased process that is in their way. */
+#define CURIOUS_PLACES 8
 
 void queue_join(struct queue *queue, struct lease *lease, struct sampler *sampler,
 		const struct request *request, const struct tolerance *tolerance)
@@ -95,7 +97,7 @@ static int publish(struct queue *queue, const struct claim *published, struct er
 /* Returns false if one of those that we would sleep on has changed already. */
 static bool follow_blockers(struct queue *queue)
 {
-	const struct posting *seen[GPU_MAX];
+	const struct posting *seen[GPU_MAX] = { 0 };
 	struct gpu_set gpus = queue->lease->claim.undecided ? gpu_set_of(0) : eligible(queue);
 
 	unfollow(queue);
@@ -152,13 +154,16 @@ static int start_turn(struct queue *queue, struct error *error)
 		return r;
 
 	struct gpu_set own_business = line_own_business(&queue->standing, eligible(queue));
+	bool curious = gpu_set_overlap(queue->standing.busy, eligible(queue)) &&
+		       queue->standing.place <= CURIOUS_PLACES;
 	bool must_look = lease->machine.gpu_count
-				 ? gpu_set_count(own_business) > 0
+				 ? gpu_set_count(own_business) > 0 || curious
 				 : queue->distrust_inventory || !queue->standing.blind_ahead;
 
 	if (must_look) {
 		queue->held_when_asked = queue->standing.held;
-		sampler_ask(queue->sampler, gpu_set_first(GPU_MAX), SAMPLE_UTILIZATION, true);
+		sampler_ask(queue->sampler, gpu_set_first(GPU_MAX), gpu_set_first(GPU_MAX),
+			    SAMPLE_UTILIZATION, true);
 	} else {
 		queue->looked = false;
 		queue->busy = queue->unknown = queue->contended = (struct gpu_set){ 0 };
@@ -186,8 +191,8 @@ static struct gpu_set assess(struct queue *queue)
 		if (state == OCCUPANCY_UNKNOWN)
 			gpu_set_add(&queue->unknown, gpu);
 		else if (gpu_set_has(queue->held_when_asked, gpu))
-			gpu_set_add(&queue->contended,
-				    gpu); /* The sample is older than the release. */
+			/* The sample is older than the release. */
+			gpu_set_add(&queue->contended, gpu);
 		else
 			gpu_set_add(state == OCCUPANCY_FREE ? &free_gpus : &queue->busy, gpu);
 	}

@@ -174,6 +174,7 @@ int request_resolve(const struct request *request, const struct snapshot *machin
 	if (demand.count > demand.eligible.count || (!demand.count && !wants_none))
 		return refuse_count(&scope, &demand, error);
 
+	demand.mask_binds = scope.mask_binds;
 	*ret = demand;
 	return 0;
 }

@@ -59,6 +59,13 @@ bool signal_asks_to_end(int signal)
 	return false;
 }
 
+bool signal_is_ignored(int signal)
+{
+	struct sigaction action;
+
+	return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 static int open_set(const sigset_t *set)
 {
 	int fd = signalfd(-1, set, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -71,12 +78,11 @@ static int open_set(const sigset_t *set)
 
 int signals_open_endings(void)
 {
-	struct sigaction action;
 	sigset_t set;
 
 	sigemptyset(&set);
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-		if (sigaction(endings[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+		if (!signal_is_ignored(endings[i]))
 			sigaddset(&set, endings[i]);
 	return open_set(&set);
 }
@@ -102,6 +108,19 @@ int signals_read(int fd, pid_t *ret_sender)
 	if (ret_sender)
 		*ret_sender = (pid_t)info.ssi_pid;
 	return (int)info.ssi_signo;
+}
+
+void signal_stop(int signal)
+{
+	sigset_t set, before;
+
+	if (signal_is_ignored(signal))
+		signal = SIGSTOP;
+	sigemptyset(&set);
+	sigaddset(&set, signal);
+	kill(getpid(), signal);
+	sigprocmask(SIG_UNBLOCK, &set, &before);
+	sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
 void signal_die(int signal)

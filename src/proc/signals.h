@@ -12,6 +12,9 @@ int signal_parse(const char *string, int *ret); /* TERM, sigterm, 15, RTMIN+1 */
 /* Hang-up, interrupt, quit or terminate: somebody wants this over. */
 bool signal_asks_to_end(int signal);
 
+/* As SIGHUP is under nohup. */
+bool signal_is_ignored(int signal);
+
 /* Blocks those of them that the caller has not ignored, and returns a signalfd for them. */
 int signals_open_endings(void);
 
@@ -20,6 +23,9 @@ int signals_open_all(void);
 
 /* The next signal on a signalfd, or 0. */
 int signals_read(int fd, pid_t *ret_sender);
+
+/* Stops this process with @signal, blocked or not, and returns when it is continued. */
+void signal_stop(int signal);
 
 /* Ends this process as if @signal had, but leaves no core to be mistaken for the job's. */
 _Noreturn void signal_die(int signal);

@@ -1,0 +1,18 @@
+/* A command is one table entry, in a file of its own. */
+#pragma once
+
+#include "cli/options.h"
+
+#define EXIT_USAGE 2
+
+struct command {
+	const char *name;
+	const char *summary;
+	const char *usage, *description, *examples;
+	enum command_bit bit;
+	int usage_status;
+	/* Returns the exit status, or the negated signal to die of. */
+	int (*main)(const struct options *options);
+};
+
+extern const struct command run_command, status_command, watch_command;

@@ -1,0 +1,198 @@
+#include "cli/obstacles.h"
+
+#include "base/clock.h"
+#include "job/event.h"
+
+/* Of each sort; gpudibs status has the rest. */
+#define NAMED_MAX 8
+
+struct telling {
+	const struct queue *queue;
+	bool figures;
+	struct text *text;
+};
+
+static void start_sentence(struct text *text, struct gpu_set gpus)
+{
+	text_add(text, ". GPU ");
+	gpu_set_describe(gpus, text);
+	text_add(text, ": ");
+}
+
+void obstacles_describe_claim(const struct posting *posting, bool figures, struct text *text)
+{
+	char user[USER_NAME_MAX];
+
+	identity_user_name(posting->uid, user);
+	text_add(text, "%s", user);
+	if (*posting->claim.note)
+		text_add(text, ", \"%s\"", posting->claim.note);
+	if (figures && posting->claim.since_wall_ns)
+		text_add(text, ", %s",
+			 format_duration(later(0, clock_wall_ns() - posting->claim.since_wall_ns))
+				 .text);
+}
+
+static void tell_holders(const struct telling *telling, struct gpu_set held)
+{
+	const struct claim *own = &telling->queue->lease->claim;
+	int named = 0;
+
+	board_foreach(posting, &telling->queue->board) {
+		struct gpu_set gpus = gpu_set_and(posting->claim.gpus, held);
+
+		if (!gpu_set_count(gpus) || !claim_is_peer(&posting->claim, own) ||
+		    named++ >= NAMED_MAX)
+			continue;
+		start_sentence(telling->text, gpus);
+		obstacles_describe_claim(posting, telling->figures, telling->text);
+		held = gpu_set_minus(held, gpus);
+	}
+	if (gpu_set_count(held)) {
+		start_sentence(telling->text, held);
+		text_add(telling->text, "leased; see gpudibs status");
+	}
+}
+
+static void tell_process(const struct telling *telling, const struct scene *scene,
+			 const struct occupancy *occupancy)
+{
+	const struct usage *usage = occupancy->first;
+	const struct tenant *tenant = census_find(scene->census, usage->pid);
+	const struct posting *lease = board_lease_of(scene->board, &tenant->lineage);
+	bool known = tenant->match == TENANT_KNOWN;
+	struct label age = format_duration(process_age_ns(tenant->ref));
+
+	describe_process(telling->text, usage->pid, &tenant->is,
+			 telling->figures ? usage->memory_bytes : (struct reading){ 0 },
+			 telling->figures && known ? age.text : NULL);
+	if (lease)
+		text_add(telling->text, " has strayed from lease %s", lease->claim.id);
+	else if (tenant->match == TENANT_UNMATCHED)
+		text_add(telling->text, " has ended or is outside this container, yet holds it");
+	else
+		text_add(telling->text, " has no lease");
+	if (occupancy->process_count > 1)
+		text_add(telling->text, ", and %u more are there", occupancy->process_count - 1);
+	text_add(telling->text, "; to run beside it, add --tolerate pid:%d", usage->pid);
+}
+
+static void tell_memory(const struct telling *telling, uint64_t bytes)
+{
+	const uint64_t step = 256 * MIB;
+
+	text_add(telling->text,
+		 "%s is in use that no visible process accounts for; to run beside it, add "
+		 "--tolerate "
+		 "memory:%lluM",
+		 telling->figures ? format_size(bytes).text : "memory",
+		 telling->figures ? (unsigned long long)((bytes / step + 1) * step / MIB) : 0);
+}
+
+/* The GPUs of @among that the same process is on, and which one sentence can cover. */
+static struct gpu_set share_occupant(const struct scene *scene, struct gpu_set among, pid_t pid)
+{
+	struct gpu_set gpus = { 0 };
+
+	gpu_set_foreach(gpu, among) {
+		const struct usage *first = occupancy_of(scene, gpu).first;
+
+		if (first && first->pid == pid)
+			gpu_set_add(&gpus, gpu);
+	}
+	return gpus;
+}
+
+static void tell_unleased_use(const struct telling *telling, struct gpu_set busy)
+{
+	struct scene scene = queue_scene(telling->queue);
+	int named = 0;
+
+	gpu_set_foreach(gpu, gpu_set_and(busy, telling->queue->busy)) {
+		struct occupancy occupancy = occupancy_of(&scene, gpu);
+		struct gpu_set gpus = occupancy.first
+					      ? share_occupant(&scene, busy, occupancy.first->pid)
+					      : gpu_set_of(gpu);
+
+		if (named++ == NAMED_MAX)
+			break;
+		start_sentence(telling->text, gpus);
+		if (occupancy.first)
+			tell_process(telling, &scene, &occupancy);
+		else
+			tell_memory(telling, occupancy.unexplained_bytes);
+		busy = gpu_set_minus(busy, gpus);
+	}
+	if (gpu_set_count(busy)) {
+		start_sentence(telling->text, busy);
+		text_add(telling->text, "in use with no lease; see gpudibs status");
+	}
+}
+
+static void tell_faults(const struct telling *telling)
+{
+	const struct queue *queue = telling->queue;
+
+	if (*queue->driver_fault.text) {
+		text_add(telling->text, ". For now %s", queue->driver_fault.text);
+		return;
+	}
+	gpu_set_foreach(gpu, queue->unknown) {
+		const char *fault = queue->lease->machine.gpus[gpu].fault;
+
+		start_sentence(telling->text, gpu_set_of(gpu));
+		text_add(telling->text, "%s",
+			 *fault ? fault : "the driver does not say who uses it");
+	}
+}
+
+static void tell_mask(const struct telling *telling)
+{
+	const struct queue *queue = telling->queue;
+	struct gpu_set idle = gpu_set_minus(queue->demand.masked_out, queue->standing.held);
+	struct scene scene = queue_scene(queue);
+
+	gpu_set_foreach(gpu, idle)
+		if (queue->looked && occupancy_of(&scene, gpu).state != OCCUPANCY_FREE)
+			idle = gpu_set_minus(idle, gpu_set_of(gpu));
+	if (!gpu_set_count(idle) || queue->demand.mask_binds)
+		return;
+	start_sentence(telling->text, idle);
+	text_add(telling->text, "%s, but outside %s; to choose from all, add --ignore-mask",
+		 queue->looked ? "free" : "not leased", queue->demand.mask.source);
+}
+
+static const char *ordinal_suffix(unsigned int number)
+{
+	static const char *const suffixes[] = { "th", "st", "nd", "rd" };
+
+	return number % 10 <= 3 && number / 10 % 10 != 1 ? suffixes[number % 10] : "th";
+}
+
+void obstacles_describe(const struct queue *queue, bool figures, struct text *text)
+{
+	const struct standing *standing = &queue->standing;
+	struct telling telling = { queue, figures, text };
+	struct gpu_set eligible = gpu_list_to_set(&queue->demand.eligible);
+	struct gpu_set unleased = gpu_set_minus(eligible, standing->held);
+	struct gpu_set busy = gpu_set_and(gpu_set_or(queue->busy, standing->busy), unleased);
+	struct gpu_set idle = gpu_set_minus(unleased, gpu_set_or(busy, queue->unknown));
+
+	text_add(text, "%u GPU%s", queue->demand.count, plural(queue->demand.count));
+	if (*queue->lease->claim.parent)
+		text_add(text, " of lease %s", queue->lease->claim.parent);
+	text_add(text, ", %u%s in line", standing->place, ordinal_suffix(standing->place));
+
+	tell_holders(&telling, gpu_set_and(eligible, standing->held));
+	tell_unleased_use(&telling, busy);
+	tell_faults(&telling);
+	if (gpu_set_overlap(idle, standing->promised)) {
+		start_sentence(text, gpu_set_and(idle, standing->promised));
+		text_add(text, "kept for an earlier request");
+	}
+	if (gpu_set_overlap(idle, queue->contended)) {
+		start_sentence(text, gpu_set_and(idle, queue->contended));
+		text_add(text, "locked by a process that has put up no claim");
+	}
+	tell_mask(&telling);
+}

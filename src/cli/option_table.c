@@ -1,0 +1,228 @@
+#include "cli/option_table.h"
+
+#include "base/clock.h"
+#include "gpu/backend.h"
+#include "proc/signals.h"
+
+#define FOR_GUARDS (FOR_RUN | FOR_WATCH)
+#define RETRIES_MAX 1000000
+
+/* The position of @value among @words, which end with NULL. */
+static int choose(const char *value, const char *const *words, struct error *error)
+{
+	char buffer[128];
+	struct text list = TEXT(buffer);
+
+	for (int i = 0; words[i]; i++) {
+		if (strcasecmp(value, words[i]) == 0)
+			return i;
+		text_separate(&list, words[i + 1] ? ", " : " or ");
+		text_add(&list, "%s", words[i]);
+	}
+	return error_set(error, -EINVAL, "'%s' is not one of its values; use %s", value, buffer);
+}
+
+#define CHOOSE(value, error, ...) choose(value, (const char *const[]){ __VA_ARGS__, NULL }, error)
+
+static int read_duration(const char *value, struct error *error, int64_t *ret_ns)
+{
+	int r = parse_duration(value, ret_ns);
+
+	if (r < 0)
+		return error_set(error, r,
+				 "'%s' is %s; write it like 90s, 250ms, 1h30m or 01:30:00", value,
+				 r == -ERANGE ? "too long" : "not a duration");
+	return 0;
+}
+
+static int take_gpus(struct options *options, const char *value, struct error *error)
+{
+	bool all = strcasecmp(value, "all") == 0, none = strcasecmp(value, "none") == 0;
+	uint64_t count = 0;
+	int r = all || none ? 0 : parse_number(value, REQUEST_ALL - 1, &count);
+
+	if (r == -ERANGE)
+		return error_set(error, r, "no machine has %s GPUs; ask for fewer, or all", value);
+	if (r < 0 && *value && (strpbrk(value + 1, ",-: ")))
+		return error_set(error, r,
+				 "it takes a number of GPUs, and '%s' looks like ids; to name "
+				 "particular GPUs, use --gpu-ids",
+				 value);
+	if (r < 0)
+		return error_set(error, r,
+				 "'%s' is not a number of GPUs; use a number, all or none", value);
+
+	options->request.count = all ? REQUEST_ALL : (unsigned int)count;
+	options->no_gpus = !options->request.count;
+	options->zero_gpus = options->no_gpus && !none;
+	return 0;
+}
+
+static int take_gpu_ids(struct options *options, const char *value, struct error *error)
+{
+	if (options->request.ids)
+		return error_set(error, -EINVAL,
+				 "it is given twice; put all in one list, like %s,%s",
+				 options->request.ids, value);
+	options->request.ids = value;
+	return 0;
+}
+
+static int take_vendor(struct options *options, const char *value, struct error *error)
+{
+	const char *names[VENDOR_COUNT + 1] = { NULL };
+
+	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++)
+		names[vendor] = backends[vendor]->name;
+	options->request.vendor = value;
+	return choose(value, names, error);
+}
+
+static int take_wait(struct options *options, const char *value, struct error *error)
+{
+	return read_duration(value, error, &options->wait_ns);
+}
+
+static int take_timeout(struct options *options, const char *value, struct error *error)
+{
+	int r = read_duration(value, error, &options->policy.timeout_ns);
+
+	/* As for timeout(1). */
+	options->policy.timeout_ns = options->policy.timeout_ns ?: NEVER;
+	return r;
+}
+
+static int take_grace(struct options *options, const char *value, struct error *error)
+{
+	return read_duration(value, error, &options->policy.grace_ns);
+}
+
+static int take_on_intruder(struct options *options, const char *value, struct error *error)
+{
+	int r = CHOOSE(value, error, "warn", "error", "kill", "evict");
+
+	options->policy.on_intruder = (enum reaction)r;
+	return r;
+}
+
+static int take_on_stray(struct options *options, const char *value, struct error *error)
+{
+	int r = CHOOSE(value, error, "warn", "error", "kill");
+
+	options->policy.on_stray = (enum reaction)r;
+	return r;
+}
+
+static int take_orphans(struct options *options, const char *value, struct error *error)
+{
+	int r = CHOOSE(value, error, "kill", "wait", "keep");
+
+	options->policy.orphans = (enum orphans)r;
+	return r;
+}
+
+static int take_export(struct options *options, const char *value, struct error *error)
+{
+	int r = CHOOSE(value, error, "index", "uuid");
+
+	options->mask_form = r ? MASK_UUID : MASK_INDEX;
+	return r;
+}
+
+static int take_signal(struct options *options, const char *value, struct error *error)
+{
+	if (signal_parse(value, &options->policy.signal) < 0)
+		return error_set(error, -EINVAL,
+				 "'%s' is not a signal; write it like TERM, SIGINT or 15", value);
+	return 0;
+}
+
+static int take_tolerate(struct options *options, const char *value, struct error *error)
+{
+	struct text rules = { options->tolerates, sizeof(options->tolerates),
+			      strlen(options->tolerates) };
+
+	text_separate(&rules, "\n");
+	text_add(&rules, "%s", value);
+	return tolerance_add(&options->policy.tolerance, value, error);
+}
+
+static int take_retry(struct options *options, const char *value, struct error *error)
+{
+	uint64_t count;
+
+	if (parse_number(value, RETRIES_MAX, &count) < 0)
+		return error_set(error, -EINVAL, "'%s' is not a number from 0 to %d", value,
+				 RETRIES_MAX);
+	options->retries = (unsigned int)count;
+	return 0;
+}
+
+static int take_pid(struct options *options, const char *value, struct error *error)
+{
+	uint64_t pid = 0;
+
+	if (parse_number(value, INT32_MAX, &pid) < 0 || !pid)
+		return error_set(error, -EINVAL,
+				 "'%s' is not a pid; give one, that of the job's first process",
+				 value);
+	options->pid = (pid_t)pid;
+	return 0;
+}
+
+/* For an option that cannot be wrong. */
+#define SETTER(name, assignment)                                                         \
+	static int name(struct options *options, const char *value, struct error *error) \
+	{                                                                                \
+		(void)value;                                                             \
+		(void)error;                                                             \
+		options->assignment;                                                     \
+		return 0;                                                                \
+	}
+
+SETTER(take_ignore_mask, request.ignore_mask = true)
+SETTER(take_no_lease, no_lease = true)
+SETTER(take_nonblock, wait_ns = 0)
+SETTER(take_note, note = value)
+SETTER(take_strict, policy.strict = true)
+SETTER(take_report, report = value)
+SETTER(take_events, events = value)
+SETTER(take_quiet, policy.voice = VOICE_NEVER)
+SETTER(take_verbose, policy.voice = VOICE_ALWAYS)
+SETTER(take_json, json = true)
+SETTER(take_help, help = true)
+
+const struct option_spec option_table[] = {
+	{ "pid", "PID", FOR_WATCH, take_pid, "the job's first process", 0 },
+	{ "gpus", "N|all|none", FOR_RUN, take_gpus, "how many (those of an inherited mask, or 1)",
+	  0 },
+	{ "gpu-ids", "LIST", FOR_GUARDS, take_gpu_ids, "which: 0,2-3, UUIDs or PCI addresses", 0 },
+	{ "vendor", "nvidia|amd", FOR_RUN, take_vendor, "whose, on a machine that has both", 0 },
+	{ "ignore-mask", NULL, FOR_RUN, take_ignore_mask, "choose from the whole machine", 0 },
+	{ "export", "index|uuid", FOR_RUN, take_export, "form of the visibility variables (index)",
+	  0 },
+	{ "no-lease", NULL, FOR_RUN, take_no_lease, "only supervise: no queue, mask or guard", 0 },
+	{ "wait", "DURATION", FOR_RUN, take_wait, "how long to queue (for ever)", 0 },
+	{ "nonblock", NULL, FOR_RUN, take_nonblock, "do not queue", 0 },
+	{ "note", "TEXT", FOR_GUARDS, take_note, "what others see in gpudibs status", 0 },
+	{ "on-intruder", "ACTION", FOR_GUARDS, take_on_intruder,
+	  "warn, error, kill or evict (warn)", 0 },
+	{ "on-stray", "ACTION", FOR_GUARDS, take_on_stray, "warn, error or kill (warn)", 0 },
+	{ "tolerate", "RULE", FOR_GUARDS, take_tolerate,
+	  "GLOB, user:USER, pid:PID, memory:SIZE or none", 0 },
+	{ "strict", NULL, FOR_GUARDS, take_strict, "exit 123 unless the verdict is clean", 0 },
+	{ "retry", "N", FOR_RUN, take_retry, "run again, up to N times, while disturbed", 0 },
+	{ "timeout", "DURATION", FOR_GUARDS, take_timeout, "stop the job after this long", 0 },
+	{ "signal", "SIG", FOR_GUARDS, take_signal, "what error and --timeout send (TERM)", 0 },
+	{ "grace", "DURATION", FOR_GUARDS, take_grace, "time from then until SIGKILL (10s)", 0 },
+	{ "orphans", "kill|wait|keep", FOR_RUN, take_orphans,
+	  "for what the first process leaves (kill)", 0 },
+	{ "report", "FILE", FOR_GUARDS, take_report, "final JSON; %h host, %r rank, %i lease id",
+	  0 },
+	{ "events", "FILE", FOR_GUARDS, take_events, "events as they happen, as JSON lines", 0 },
+	{ "quiet", NULL, FOR_GUARDS, take_quiet, "do not name the GPUs and the verdict", 'q' },
+	{ "verbose", NULL, FOR_GUARDS, take_verbose, "name them even without a terminal", 'v' },
+	{ "json", NULL, FOR_STATUS, take_json, "print JSON", 0 },
+	{ "help", NULL, FOR_GUARDS | FOR_STATUS, take_help, "print this", 'h' },
+	{ 0 },
+};

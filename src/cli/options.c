@@ -1,0 +1,129 @@
+#include "cli/options.h"
+
+#include <signal.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "cli/option_table.h"
+#include "cli/spelling.h"
+
+#define DEFAULT_GRACE_NS (10 * SEC)
+
+/* Never by a prefix, which a later release's options would make ambiguous. */
+static const struct option_spec *find(enum command_bit command, const char *argument)
+{
+	size_t length = strcspn(argument, "=");
+
+	for (const struct option_spec *spec = option_table; spec->name; spec++) {
+		const char *rest = text_after(text_after(argument, "--") ?: "", spec->name);
+		bool by_letter = spec->letter && length == 2 && argument[1] == spec->letter;
+
+		if (spec->commands & command && (by_letter || rest == argument + length))
+			return spec;
+	}
+	return NULL;
+}
+
+static int refuse_unknown(enum command_bit command, const char *argument, struct error *error)
+{
+	struct guess guess = { 0 };
+	char name[64];
+
+	text_format(name, "%.*s", (int)strcspn(argument, "="), argument);
+	for (const struct option_spec *spec = option_table; spec->name; spec++)
+		if (spec->commands & command)
+			spelling_consider(&guess, name + strspn(name, "-"), spec->name);
+	if (guess.word)
+		return error_set(error, -EINVAL, "unknown option %s; did you mean --%s?", name,
+				 guess.word);
+	return error_set(error, -EINVAL, "unknown option %s; --help lists the options", name);
+}
+
+static int apply(struct options *options, const struct option_spec *spec, const char *value,
+		 struct error *error)
+{
+	struct error detail;
+
+	if (value && !spec->value_name)
+		return error_set(error, -EINVAL, "--%s takes no value; leave out '=%s'", spec->name,
+				 value);
+	/* An empty note may come from an unset variable, and does no harm. */
+	if (spec->value_name && (!value || (!*value && strcmp(spec->name, "note") != 0)))
+		return error_set(error, -EINVAL, "--%s needs a value: --%s %s", spec->name,
+				 spec->name, spec->value_name);
+
+	int r = spec->take(options, value, &detail);
+
+	return r < 0 ? error_set(error, r, "--%s: %s", spec->name, detail.text) : 0;
+}
+
+/* Takes one option off @arguments. Its value is trimmed in a copy, since ps shows the original. */
+static int take(struct options *options, enum command_bit command, char ***arguments,
+		struct error *error)
+{
+	const char *argument = *(*arguments)++, *value = strchr(argument, '=');
+	const struct option_spec *spec = find(command, argument);
+
+	if (!spec)
+		return refuse_unknown(command, argument, error);
+	if (value)
+		value++;
+	else if (spec->value_name && **arguments && strcmp(**arguments, "--") != 0 &&
+		 !find(command, **arguments))
+		value = *(*arguments)++;
+	if (!value)
+		return apply(options, spec, NULL, error);
+
+	char **copy = array_push(&options->values, &options->value_count);
+
+	if (copy)
+		*copy = strdup(value);
+	if (!copy || !*copy)
+		return error_set(error, -ENOMEM, "out of memory");
+	return apply(options, spec, text_trim(*copy), error);
+}
+
+int options_parse(struct options *options, enum command_bit command, char **arguments,
+		  struct error *error)
+{
+	*options = (struct options){
+		.wait_ns = NEVER,
+		.policy = { .signal = SIGTERM, .grace_ns = DEFAULT_GRACE_NS, .timeout_ns = NEVER },
+	};
+	while (*arguments && **arguments == '-' && !options->help) {
+		if (strcmp(*arguments, "--") == 0) {
+			arguments++;
+			break;
+		}
+
+		int r = take(options, command, &arguments, error);
+
+		if (r < 0)
+			return r;
+	}
+	options->operands = arguments;
+	return 0;
+}
+
+void options_clear(struct options *options)
+{
+	tolerance_clear(&options->policy.tolerance);
+	for (size_t i = 0; i < options->value_count; i++)
+		free(options->values[i]);
+	free(options->values);
+}
+
+void options_print_help(enum command_bit command, FILE *file)
+{
+	for (const struct option_spec *spec = option_table; spec->name; spec++) {
+		char buffer[64];
+		struct text form = TEXT(buffer);
+
+		if (!(spec->commands & command))
+			continue;
+		if (spec->letter)
+			text_add(&form, "-%c, ", spec->letter);
+		text_add(&form, "--%s %s", spec->name, spec->value_name ?: "");
+		fprintf(file, "  %-26s %s\n", buffer, spec->help);
+	}
+}

@@ -1,0 +1,39 @@
+/* The command line. One table serves the parser and --help, for every command. */
+#pragma once
+
+#include <stdio.h>
+
+#include "job/policy.h"
+#include "lock/request.h"
+
+enum command_bit {
+	FOR_RUN = 1 << 0,
+	FOR_WATCH = 1 << 1,
+	FOR_STATUS = 1 << 2,
+};
+
+struct options {
+	struct request request;
+	bool no_gpus, zero_gpus, no_lease;
+	int64_t wait_ns;
+	unsigned int retries;
+	enum mask_form mask_form;
+
+	struct policy policy;
+	char tolerates[CLAIM_RULES_MAX];
+	const char *report, *events, *note;
+
+	pid_t pid;
+	bool json, help;
+	char **operands; /* What follows the options; ends with NULL. */
+
+	char **values; /* Owns the strings above. */
+	size_t value_count;
+};
+
+/* @options has to be cleared even after a failure. */
+int options_parse(struct options *options, enum command_bit command, char **arguments,
+		  struct error *error);
+void options_clear(struct options *options);
+
+void options_print_help(enum command_bit command, FILE *file);

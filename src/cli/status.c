@@ -1,0 +1,75 @@
+#include "cli/command.h"
+#include "cli/status_view.h"
+#include "gpu/sampler.h"
+#include "job/say.h"
+
+static int print(const struct scene *scene, bool as_json, struct error *error)
+{
+	if (!as_json) {
+		status_print_table(scene);
+		return 0;
+	}
+
+	scoped_json json_t *json = status_to_json(scene);
+	scoped_free char *text = json_render(json, true);
+
+	if (!text)
+		return error_set(error, -ENOMEM, "out of memory");
+	fputs(text, stdout);
+	return 0;
+}
+
+static int survey(struct sampler *sampler, bool as_json, struct error *error)
+{
+	static const struct tolerance defaults;
+	const struct snapshot *snapshot = sampler_snapshot(sampler);
+	scoped(state_close) struct state state = STATE_CLOSED;
+	scoped(board_clear) struct board board = { 0 };
+	scoped(census_clear) struct census census;
+
+	census_init(&census);
+
+	int r = state_open_to_read(error, &state);
+
+	if (r == 0)
+		r = sampler_sample(sampler, SAMPLE_UTILIZATION, error);
+	if (r < 0)
+		return r;
+	census_update(&census, snapshot);
+	r = board_read(&board, &state, snapshot, false);
+	if (r < 0)
+		return state_fail(&state, error, r);
+	return print(&(struct scene){ snapshot, &census, &board, &defaults }, as_json, error);
+}
+
+static int status_main(const struct options *options)
+{
+	scoped(sampler_free) struct sampler *sampler = NULL;
+	struct error error;
+
+	if (*options->operands) {
+		say(TONE_PLAIN, "status takes no '%s'; its only option is --json",
+		    *options->operands);
+		return EXIT_USAGE;
+	}
+	if (sampler_new(&error, &sampler) < 0 || survey(sampler, options->json, &error) < 0) {
+		say(TONE_PLAIN, "%s", error.text);
+		return EXIT_FAILURE;
+	}
+	return 0;
+}
+
+const struct command status_command = {
+	.name = "status",
+	.summary = "show the GPUs, who holds them, what runs on them, and the queue",
+	.usage = "[--json]",
+	.description =
+		"Show the GPUs, who holds them, what runs on them, and the queue. A GPU is free,\n"
+		"leased, busy (in use with no lease) or unknown. Plain gpudibs does the same.\n",
+	.examples =
+		"  gpudibs status\n"
+		"  gpudibs status --json | jq '.gpus[] | select(.state == \"free\") | .index'\n",
+	.bit = FOR_STATUS,
+	.usage_status = EXIT_USAGE,
+	.main = status_main,
+};

@@ -1,0 +1,140 @@
+#include "cli/wait.h"
+
+#include "base/clock.h"
+#include "cli/obstacles.h"
+#include "cli/setup.h"
+#include "job/say.h"
+#include "proc/signals.h"
+
+#define MESSAGE_MAX 3072
+/* A wait that is over sooner is not worth a word. Later news is given ever less often. */
+#define FIRST_WORD_NS (100 * MSEC)
+#define FIRST_PAUSE_NS SEC
+#define LONGEST_PAUSE_NS (30 * SEC)
+
+struct narrator {
+	int64_t next_ns, pause_ns;
+	char gist[MESSAGE_MAX]; /* Of the last line; empty before the first. */
+};
+
+static void narrate(struct narrator *narrator, const struct queue *queue)
+{
+	char gist[MESSAGE_MAX], line[MESSAGE_MAX];
+	struct text gist_text = TEXT(gist), line_text = TEXT(line);
+
+	if (clock_now_ns() < narrator->next_ns || !queue_is_settled(queue))
+		return;
+	obstacles_describe(queue, false, &gist_text);
+	if (strcmp(gist, narrator->gist) == 0)
+		return;
+
+	obstacles_describe(queue, true, &line_text);
+	say_in_passing(TONE_PLAIN, "waiting for %s", line);
+	text_set(narrator->gist, gist);
+	narrator->next_ns = clock_after(narrator->pause_ns);
+	narrator->pause_ns = earlier(2 * narrator->pause_ns, LONGEST_PAUSE_NS);
+}
+
+static int give_up(struct queue *queue, int64_t wait_ns)
+{
+	char line[MESSAGE_MAX];
+	struct text text = TEXT(line);
+
+	obstacles_describe(queue, true, &text);
+	lease_release(queue->lease);
+	if (wait_ns)
+		say(TONE_PLAIN, "not granted within %s: %s", format_duration(wait_ns).text, line);
+	else
+		say(TONE_PLAIN, "not granted at once: %s", line);
+	return EXIT_NOT_GRANTED;
+}
+
+static int64_t if_ahead(int64_t time_ns)
+{
+	return time_ns > clock_now_ns() ? time_ns : NEVER;
+}
+
+static int stand_in_line(struct queue *queue, struct run *run, int64_t wait_ns)
+{
+	struct narrator narrator = { clock_after(FIRST_WORD_NS), FIRST_PAUSE_NS, "" };
+	scoped_fd int signals_fd = signals_open_endings();
+	int64_t deadline_ns = clock_after(wait_ns);
+	struct error error;
+	int r;
+
+	while ((r = queue_advance(queue, &error)) == -EAGAIN) {
+		/* Taken first, so that a time that passes meanwhile still wakes us. */
+		int64_t wake_ns = earlier(if_ahead(deadline_ns), if_ahead(narrator.next_ns));
+
+		if (clock_now_ns() < deadline_ns)
+			narrate(&narrator, queue);
+		else if (queue_is_settled(queue))
+			return give_up(queue, wait_ns);
+
+		int signal = queue_sleep(queue, signals_fd, wake_ns)
+				     ? signals_read(signals_fd, NULL)
+				     : 0;
+
+		if (signal)
+			return -signal;
+	}
+	run->waited_aloud |= *narrator.gist != '\0';
+	return r < 0 ? setup_fail(&error) : 0;
+}
+
+/* CUDA may or may not count a GPU that it cannot reach. */
+static bool indices_are_in_doubt(const struct queue *queue)
+{
+	const struct snapshot *machine = &queue->lease->machine;
+	struct gpu_set granted = gpu_list_to_set(&queue->granted);
+
+	for (unsigned int gpu = 0; gpu_set_next(granted, gpu) < GPU_MAX; gpu++)
+		if (*machine->gpus[gpu].fault &&
+		    machine->gpus[gpu].is.vendor == machine->gpus[queue->granted.gpus[0]].is.vendor)
+			return true;
+	return false;
+}
+
+static void say_caveats(const struct queue *queue, const struct run *run)
+{
+	const struct mask *mask = &queue->demand.mask;
+
+	if (!queue->granted.count) {
+		say_in_passing(TONE_PLAIN,
+			       "%s hides every GPU, so the job gets none; to lease one anyway, add "
+			       "--ignore-mask",
+			       mask->source);
+		return;
+	}
+	if (mask->order_is_guess)
+		say_in_passing(TONE_PLAIN,
+			       "%s was read in the order of gpudibs status, though CUDA by itself "
+			       "puts the fastest cards first; to say that this is meant, set "
+			       "CUDA_DEVICE_ORDER=PCI_BUS_ID",
+			       mask->source);
+	if (run->mask_form != MASK_UUID && indices_are_in_doubt(queue))
+		say_in_passing(
+			TONE_DOUBT,
+			"a GPU with a lower index is out of order, and the runtime may number "
+			"the rest differently; if the job strays, add --export uuid");
+	setup_warn_of_container(&queue->lease->machine, gpu_list_to_set(&queue->granted));
+}
+
+int wait_for_gpus(struct run *run, const struct options *options)
+{
+	scoped(queue_leave) struct queue queue;
+	int64_t joined_ns = clock_now_ns();
+
+	queue_join(&queue, run->lease, run->sampler, &options->request, &run->policy->tolerance);
+
+	int status = stand_in_line(&queue, run, options->wait_ns);
+
+	if (status != 0)
+		return status;
+	run->record->waited_ns = clock_now_ns() - joined_ns;
+	for (unsigned int i = 0; i < queue.granted.count; i++)
+		record_add_gpu(run->record, &run->lease->machine, queue.granted.gpus[i]);
+	if (run->record->attempt == 1)
+		say_caveats(&queue, run);
+	return 0;
+}

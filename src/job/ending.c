@@ -1,0 +1,171 @@
+#include "job/ending.h"
+
+#include <signal.h>
+
+#include "base/clock.h"
+#include "job/say.h"
+
+/* Workers that are leaving of their own accord are no orphans. */
+#define SETTLE_NS (100 * MSEC)
+/* torch_shm_manager takes 2.3 s to notice that its clients have gone. */
+#define HELPERS_NS (5 * SEC)
+#define DESPAIR_NS (5 * SEC)
+#define SWEEP_NS (20 * MSEC)
+#define LINGER_NS (200 * MSEC)
+
+void ending_init(struct ending *ending, struct family *family, struct journal *journal,
+		 const struct policy *policy)
+{
+	*ending = (struct ending){
+		.family = family,
+		.journal = journal,
+		.orphans = policy->orphans,
+		.grace_ns = policy->grace_ns,
+		.ask_ns = NEVER,
+		.kill_ns = NEVER,
+		.helpers_ns = NEVER,
+		.despair_ns = NEVER,
+	};
+}
+
+void ending_clear(struct ending *ending)
+{
+	process_list_clear(&ending->asked);
+	process_list_clear(&ending->beyond_reach);
+}
+
+static bool first_has_ended(const struct ending *ending)
+{
+	return ending->journal->record->ended_ns;
+}
+
+void ending_order(struct ending *ending, int signal, int64_t grace_ns)
+{
+	if (!first_has_ended(ending)) {
+		(void)family_signal_first(ending->family, signal);
+		/* A stopped job has to run to clean up. */
+		(void)family_signal_first(ending->family, SIGCONT);
+	}
+	ending->orphans = ORPHANS_KILL;
+	ending->kill_ns = earlier(ending->kill_ns, clock_after(grace_ns));
+	ending_wake(ending);
+}
+
+static void note_orphan(struct ending *ending, const struct process *process)
+{
+	struct event event = {
+		.kind = EVENT_ORPHAN,
+		.harmless = true,
+		/* The rest of a job that we stopped is no surprise. */
+		.silent = ending->journal->record->stop != STOP_NONE,
+		.at_ns = clock_now_ns(),
+		.pid = process->ref.pid,
+	};
+
+	identity_read(process, &event.is);
+	text_format(event.message,
+		    "ending pid %d (%s), which the job left behind; --orphans wait or keep would "
+		    "spare it",
+		    event.pid, event.is.name);
+	journal_add(ending->journal, &event);
+}
+
+static void give_up_on(struct ending *ending, const struct process *process, const char *why)
+{
+	(void)process_list_add(&ending->beyond_reach, process->ref);
+	say_in_passing(TONE_DOUBT, "cannot end pid %d (%s): %s. A GPU that it uses stays busy",
+		       process->ref.pid, process->name, why);
+}
+
+static void strike(struct ending *ending, const struct process *process, int signal)
+{
+	bool again = process_list_has(&ending->asked, process->ref);
+
+	if (process->ended || (again && signal != SIGKILL))
+		return;
+	if (again && clock_now_ns() >= ending->despair_ns) {
+		give_up_on(ending, process, "it is stuck in the kernel");
+		return;
+	}
+	if (!again && first_has_ended(ending))
+		note_orphan(ending, process);
+	if (!again)
+		(void)process_list_add(&ending->asked, process->ref);
+
+	if (process_signal(process->ref, signal) == -EPERM)
+		give_up_on(ending, process, "it runs as another user");
+	else if (process->stopped)
+		(void)process_signal(process->ref, SIGCONT);
+}
+
+/* A zombie counts until we reap it: the walk may have missed the children that it left us. */
+static bool is_awaited(const struct ending *ending, const struct member *member)
+{
+	const struct process *process = &member->process;
+
+	if (process->ended)
+		return process->parent == ending->family->self.pid;
+	return !process_list_has(&ending->beyond_reach, process->ref);
+}
+
+static size_t sweep(struct ending *ending, const struct members *members, bool helpers, int signal)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < members->count; i++) {
+		const struct member *member = &members->items[i];
+
+		if (member->cleans_up != helpers || !is_awaited(ending, member))
+			continue;
+		count++;
+		if (signal)
+			strike(ending, &member->process, signal);
+	}
+	if (count && signal == SIGKILL)
+		ending->despair_ns = earlier(ending->despair_ns, clock_after(DESPAIR_NS));
+	return count;
+}
+
+/* Returns whether any of the job is left. */
+static bool sweep_all(struct ending *ending, int64_t now_ns)
+{
+	scoped(members_clear) struct members members = { 0 };
+	int signal = now_ns >= ending->kill_ns ? SIGKILL : now_ns >= ending->ask_ns ? SIGTERM : 0;
+
+	family_gather(ending->family, &members);
+	if (sweep(ending, &members, false, signal))
+		return true;
+
+	if (ending->orphans == ORPHANS_KILL && ending->helpers_ns == NEVER) {
+		ending->helpers_ns = now_ns + HELPERS_NS;
+		ending->despair_ns = NEVER;
+	}
+	return sweep(ending, &members, true, now_ns >= ending->helpers_ns ? SIGKILL : 0);
+}
+
+bool ending_advance(struct ending *ending)
+{
+	int64_t now_ns = clock_now_ns();
+	bool ended = first_has_ended(ending);
+
+	if (now_ns < ending->due_ns)
+		return false;
+	if (!ended && now_ns < ending->kill_ns) {
+		ending->due_ns = ending->kill_ns;
+		return false;
+	}
+	if (!ended)
+		(void)family_signal_first(ending->family, SIGKILL);
+	if (ended && ending->orphans == ORPHANS_KEEP)
+		return true;
+	if (ended && ending->orphans == ORPHANS_KILL && ending->ask_ns == NEVER) {
+		ending->ask_ns = now_ns + SETTLE_NS;
+		ending->kill_ns =
+			earlier(ending->kill_ns, clock_after(later(ending->grace_ns, SETTLE_NS)));
+	}
+
+	bool left = sweep_all(ending, now_ns);
+
+	ending->due_ns = now_ns + (left && ending->orphans == ORPHANS_KILL ? SWEEP_NS : LINGER_NS);
+	return ended && !left;
+}

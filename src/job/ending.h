@@ -1,0 +1,32 @@
+/* Ending a job: asking first, then killing, and sweeping up what its first process leaves. */
+#pragma once
+
+#include "job/family.h"
+#include "job/journal.h"
+
+struct ending {
+	struct family *family;
+	struct journal *journal;
+	enum orphans orphans;
+	int64_t grace_ns;
+
+	/* When to look again; to ask the rest; to kill them; to kill the helpers; to give up. */
+	int64_t due_ns, ask_ns, kill_ns, helpers_ns, despair_ns;
+	struct process_list asked, beyond_reach;
+};
+
+void ending_init(struct ending *ending, struct family *family, struct journal *journal,
+		 const struct policy *policy);
+void ending_clear(struct ending *ending);
+
+/* Sends @signal to the first process, if it is still there, and kills the tree after @grace_ns. */
+void ending_order(struct ending *ending, int signal, int64_t grace_ns);
+
+/* Says that some process has ended. */
+static inline void ending_wake(struct ending *ending)
+{
+	ending->due_ns = 0;
+}
+
+/* Does what is due. Returns true once nothing is left to wait for. */
+bool ending_advance(struct ending *ending);

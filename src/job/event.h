@@ -1,0 +1,42 @@
+/* Something that happened during a run. */
+#pragma once
+
+#include "base/json.h"
+#include "gpu/snapshot.h"
+#include "proc/identity.h"
+
+enum event_kind {
+	EVENT_INTRUDER,
+	EVENT_STRAY,
+	EVENT_TOLERATED,
+	EVENT_UNATTRIBUTED,
+	EVENT_BLIND,
+	EVENT_LEASE_LOST,
+	EVENT_ORPHAN,
+	EVENT_KIND_COUNT,
+};
+
+/* Which members apply depends on the kind, as in the JSON. */
+struct event {
+	enum event_kind kind;
+	bool harmless; /* It has no bearing on the verdict. */
+	bool silent;   /* It gets no line on standard error. */
+	int64_t at_ns, until_ns;
+
+	unsigned int gpu;
+	char gpu_id[GPU_ID_MAX];
+	pid_t pid;
+	struct identity is;
+	struct reading memory_bytes, utilization_percent;
+	char reason[160];
+	char message[480];
+};
+
+const char *event_kind_name(enum event_kind kind);
+
+/* Times count from @started_ns. Only once it is @over is the end of a visit known. */
+json_t *event_to_json(const struct event *event, int64_t started_ns, bool over);
+
+/* Adds "pid 4242 (web, python, 642 MiB, 2d)", leaving out what is unknown. @age may be NULL. */
+void describe_process(struct text *text, pid_t pid, const struct identity *is,
+		      struct reading memory_bytes, const char *age);

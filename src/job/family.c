@@ -1,0 +1,208 @@
+#include "job/family.h"
+
+#include <signal.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/scoped.h"
+
+#define TRACK_NS (200 * MSEC)
+/* A walk costs 15 us a thread, so a big job is looked over less often. */
+#define TRACK_COST_FACTOR 200
+
+void family_init(struct family *family, struct process_ref first, bool adopted,
+		 const struct sampler *sampler)
+{
+	struct identity is = { .uid = UID_UNKNOWN };
+	struct process process;
+
+	*family = (struct family){
+		.first = first,
+		.adopted = adopted,
+		.self = process_ref_of(getpid()),
+		.sampler = sampler,
+	};
+	if (adopted)
+		return;
+	(void)process_list_add(&family->seen, first);
+	if (process_read(first.pid, &process) == 0) {
+		(void)tree_lineage(&process, &family->ancestors);
+		identity_read(&process, &is);
+	}
+	family->uid = is.uid;
+}
+
+void family_clear(struct family *family)
+{
+	process_list_clear(&family->seen);
+	process_list_clear(&family->ancestors);
+}
+
+void family_bury(struct family *family, pid_t pid)
+{
+	family->buried[family->buried_count++ % FAMILY_BURIED_MAX] = pid;
+}
+
+static bool is_buried(const struct family *family, pid_t pid)
+{
+	for (size_t i = 0; i < FAMILY_BURIED_MAX; i++)
+		if (family->buried[i] == pid)
+			return pid > 0;
+	return false;
+}
+
+static bool is_our_helper(const struct family *family, struct process_ref ref)
+{
+	return ref.pid == family->self.pid || ref.pid == family->witness ||
+	       (family->sampler && sampler_owns(family->sampler, ref));
+}
+
+static bool note_seen(const struct process *process, void *data)
+{
+	struct family *family = data;
+
+	return !process->ended && !is_our_helper(family, process->ref) &&
+	       !process_list_has(&family->seen, process->ref) &&
+	       process_list_add(&family->seen, process->ref) == 0;
+}
+
+static void look_over(struct family *family)
+{
+	scoped(process_list_clear) struct process_list before = family->seen;
+	int64_t began_ns = clock_now_ns();
+
+	family->seen = (struct process_list){ 0 };
+	for (size_t i = 0; i < before.count; i++) {
+		struct process process = { .ref = before.refs[i] };
+
+		if (!process_running(process.ref))
+			family_bury(family, process.ref.pid);
+		else if (note_seen(&process, family))
+			(void)tree_walk(process.ref.pid, note_seen, family);
+	}
+	family->look_ns =
+		clock_after(later(TRACK_NS, TRACK_COST_FACTOR * (clock_now_ns() - began_ns)));
+}
+
+int64_t family_track(struct family *family)
+{
+	if (family->adopted)
+		return NEVER;
+	if (clock_now_ns() >= family->look_ns)
+		look_over(family);
+	return family->look_ns;
+}
+
+/* An orphan of the job goes to one of the job's ancestors, and then looks like any child of it. */
+static bool may_be_an_orphan(const struct family *family, const struct tenant *tenant)
+{
+	uint64_t born_ticks = family->first.start_ticks;
+
+	if (tenant->is.uid != family->uid || tenant->ref.start_ticks < born_ticks)
+		return false;
+	for (size_t i = 0; i < tenant->lineage.count; i++)
+		if (tenant->lineage.refs[i].start_ticks < born_ticks)
+			return process_list_has(&family->ancestors, tenant->lineage.refs[i]);
+	return true;
+}
+
+enum kinship family_judge(const struct family *family, const struct census *census,
+			  const struct gpu *gpu, pid_t pid)
+{
+	const struct tenant *tenant = census_find(census, pid);
+
+	if (tenant->match == TENANT_UNMATCHED)
+		return is_buried(family, pid) && !census_is_foreign(census, gpu) ? KIN_OWN
+										 : KIN_UNKNOWN;
+	if (family->adopted)
+		return tenant_descends_from(tenant, family->self) ? KIN_OWN : KIN_FOREIGN;
+
+	if (tenant_descends_from(tenant, family->first) || is_buried(family, pid))
+		return KIN_OWN;
+	for (size_t i = 0; i < tenant->lineage.count; i++)
+		if (process_list_has(&family->seen, tenant->lineage.refs[i]))
+			return KIN_OWN;
+	return may_be_an_orphan(family, tenant) ? KIN_UNKNOWN : KIN_FOREIGN;
+}
+
+static bool command_mentions(const struct process *process, const char *words)
+{
+	char line[1024];
+	ssize_t length = process_read_file(process->ref.pid, "cmdline", line, sizeof(line));
+
+	return length > 0 && memmem(line, (size_t)length, words, strlen(words));
+}
+
+static bool is_server(const struct process *process)
+{
+	return strcmp(process->name, "tmux: server") == 0 || strcmp(process->name, "tmux") == 0 ||
+	       strcasecmp(process->name, "screen") == 0 || strcmp(process->name, "sccache") == 0 ||
+	       (strcmp(process->name, "ssh") == 0 && command_mentions(process, "[mux]"));
+}
+
+static bool cleans_up(const struct process *process)
+{
+	return text_after(process->name, "torch_shm_manag") ||
+	       command_mentions(process, ".resource_tracker import main");
+}
+
+struct gathering {
+	const struct family *family;
+	struct members members;
+};
+
+static bool gather(const struct process *process, void *data)
+{
+	struct gathering *gathering = data;
+	const struct family *family = gathering->family;
+
+	if (is_our_helper(family, process->ref) ||
+	    (is_server(process) && !process_same(process->ref, family->first)))
+		return false;
+
+	struct member *member = array_push(&gathering->members.items, &gathering->members.count);
+
+	if (member)
+		*member = (struct member){ *process, cleans_up(process) };
+	return true;
+}
+
+/* Only the top of each subtree starts a walk, so that what runs under a server is spared too. */
+static void gather_seen(struct gathering *gathering)
+{
+	const struct process_list *seen = &gathering->family->seen;
+	struct process process;
+
+	for (size_t i = 0; i < seen->count; i++)
+		if (process_read(seen->refs[i].pid, &process) == 0 &&
+		    process_same(process.ref, seen->refs[i]) &&
+		    !process_list_has(seen, process_ref_of(process.parent)) &&
+		    gather(&process, gathering))
+			(void)tree_walk(process.ref.pid, gather, gathering);
+}
+
+void family_gather(struct family *family, struct members *ret)
+{
+	struct gathering gathering = { .family = family };
+
+	if (family->adopted) {
+		(void)tree_walk(family->self.pid, gather, &gathering);
+	} else {
+		look_over(family);
+		gather_seen(&gathering);
+	}
+	*ret = gathering.members;
+}
+
+void members_clear(struct members *members)
+{
+	free(members->items);
+	*members = (struct members){ 0 };
+}
+
+int family_signal_first(const struct family *family, int signal)
+{
+	if (!family->first_is_child)
+		return process_signal(family->first, signal);
+	return kill(family->first.pid, signal) < 0 ? -errno : 0;
+}

@@ -1,0 +1,62 @@
+/* Which processes are the job's. */
+#pragma once
+
+#include "gpu/census.h"
+#include "gpu/sampler.h"
+
+#define FAMILY_BURIED_MAX 64
+
+enum kinship {
+	KIN_OWN,
+	KIN_FOREIGN,
+	KIN_UNKNOWN,
+};
+
+struct family {
+	struct process_ref first;
+	bool first_is_child; /* And so cannot lose its pid before we reap it. */
+
+	/* If we adopt its orphans, the job is all that descends from us but our own helpers. */
+	bool adopted;
+	struct process_ref self;
+	const struct sampler *sampler;
+	pid_t witness;
+
+	/* If not, it is those that we have seen in it, and what descends from them. */
+	struct process_list seen, ancestors;
+	uid_t uid;
+	int64_t look_ns;
+
+	/* A driver may list a process for the first time after it has died. */
+	pid_t buried[FAMILY_BURIED_MAX];
+	size_t buried_count;
+};
+
+struct member {
+	struct process process;
+	bool cleans_up; /* It removes what the others leave, once they have gone. */
+};
+
+struct members {
+	struct member *items;
+	size_t count;
+};
+
+/* @sampler may be NULL. */
+void family_init(struct family *family, struct process_ref first, bool adopted,
+		 const struct sampler *sampler);
+void family_clear(struct family *family);
+
+void family_bury(struct family *family, pid_t pid);
+
+/* Keeps up with a job that we do not adopt. Returns when to call again. */
+int64_t family_track(struct family *family);
+
+enum kinship family_judge(const struct family *family, const struct census *census,
+			  const struct gpu *gpu, pid_t pid);
+
+/* Lists the job, but for servers such as tmux that are meant to outlive what started them. */
+void family_gather(struct family *family, struct members *ret);
+void members_clear(struct members *members);
+
+int family_signal_first(const struct family *family, int signal);

@@ -1,0 +1,236 @@
+#include "job/front.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "job/keeper.h"
+#include "job/launch.h"
+#include "job/link.h"
+#include "job/say.h"
+#include "job/witness.h"
+#include "proc/descriptors.h"
+#include "proc/signals.h"
+
+#define EXIT_WAIT_NS (100 * MSEC)
+
+struct front {
+	const struct run *run;
+	int signals_fd, link_fd;
+	pid_t keeper;
+	struct witness witness;
+	bool had_children;     /* Our caller's, from before its exec. */
+	struct sentry *sentry; /* Only once we have taken over. */
+};
+
+static const int faults[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT };
+
+/* A signal handler has no other way to know it. */
+static volatile sig_atomic_t crash_link_fd = -1;
+
+/* Otherwise the keeper would take our death for an order to end the job. */
+static void report_crash(int signal)
+{
+	link_send(crash_link_fd, LINK_CRASHED, 0);
+	raise(signal);
+}
+
+static void handle_faults(int link_fd, struct sigaction ret_before[ARRAY_SIZE(faults)])
+{
+	struct sigaction action = { .sa_handler = report_crash, .sa_flags = (int)SA_RESETHAND };
+
+	crash_link_fd = link_fd;
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		sigaction(faults[i], &action, &ret_before[i]);
+}
+
+static void restore_faults(const struct sigaction before[ARRAY_SIZE(faults)])
+{
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		sigaction(faults[i], &before[i], NULL);
+}
+
+static void mirror_stop(const struct front *front, int signal)
+{
+	struct process job = { .stopped = true };
+
+	/* The news is old if we were stopped and continued together with the job. */
+	(void)process_read(front->run->record->job.pid, &job);
+	if (job.stopped)
+		signal_stop(signal);
+}
+
+static void reap(struct front *front)
+{
+	int stop_signal = 0;
+
+	if (!front->sentry)
+		(void)launch_reap(front->run, NULL, &stop_signal);
+	else if (keeper_reap(front->sentry, &stop_signal))
+		mirror_stop(front, stop_signal);
+}
+
+static void pass_on(struct front *front, int signal)
+{
+	bool to_group = witness_saw(&front->witness, signal);
+
+	if (signal_asks_to_end(signal) && !signal_is_ignored(signal))
+		front->run->record->interrupted = true;
+	if (front->sentry)
+		keeper_relay(front->sentry, signal, to_group ? getpgrp() : -1);
+	else
+		link_send(front->link_fd, to_group ? LINK_GROUP_SIGNAL : LINK_SIGNAL, signal);
+}
+
+static void hear_signals(struct front *front)
+{
+	pid_t sender;
+
+	for (int signal; (signal = signals_read(front->signals_fd, &sender));) {
+		if (signal == SIGCHLD)
+			reap(front);
+		else if (sender != getpid() && sender != front->keeper)
+			pass_on(front, signal);
+	}
+}
+
+/* Returns whether the keeper saw the job through. */
+static bool attend(struct front *front)
+{
+	for (;;) {
+		struct pollfd fds[] = { { front->signals_fd, POLLIN, 0 },
+					{ front->link_fd, POLLIN, 0 } };
+		int signal = 0;
+
+		clock_poll(fds, ARRAY_SIZE(fds), NEVER);
+		hear_signals(front);
+
+		enum link_word word = link_receive(front->link_fd, &signal);
+
+		if (word == LINK_FINISHED || word == LINK_GONE)
+			return word == LINK_FINISHED;
+		if (word == LINK_STOPPED) {
+			mirror_stop(front, signal);
+			link_send(front->link_fd, LINK_RESUMED, 0);
+		}
+	}
+}
+
+/* The keeper's children are ours only once it is a zombie, which is a moment after its EOF. */
+static void inherit_job(struct front *front)
+{
+	struct record *record = front->run->record;
+	siginfo_t info;
+
+	waitpid(front->keeper, NULL, 0);
+	if (!record->job.start_ticks)
+		record->job = process_ref_of(record->job.pid);
+	/* It may have died with the job's status in its hands. */
+	if (!record->ended_ns &&
+	    waitid(P_PID, (id_t)record->job.pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
+		record->ended_ns = clock_now_ns();
+}
+
+static void take_over(struct front *front)
+{
+	const struct run *run = front->run;
+	struct sentry sentry;
+
+	inherit_job(front);
+	sentry_open(&sentry, run);
+	sentry_begin(&sentry, !front->had_children);
+	sentry.family.first_is_child = true;
+	sentry.family.witness = front->witness.pid;
+	front->sentry = &sentry;
+
+	if (run->lease)
+		guard_go_blind(&sentry.guard, sentry.guard.leased,
+			       "the keeper process died; the job runs on");
+	if (run->record->stop != STOP_NONE)
+		ending_order(&sentry.ending, 0, run->policy->grace_ns);
+
+	for (reap(front); sentry_advance(&sentry); hear_signals(front))
+		sentry_sleep(&sentry,
+			     (struct pollfd[]){ { front->signals_fd, POLLIN, 0 }, { -1, 0, 0 } },
+			     NEVER);
+	sentry_close(&sentry);
+	front->sentry = NULL;
+}
+
+static bool has_children(const struct sampler *sampler)
+{
+	scoped(members_clear) struct members members = { 0 };
+	scoped(family_clear) struct family family;
+
+	family_init(&family, (struct process_ref){ 0 }, true, sampler);
+	family_gather(&family, &members);
+	return members.count;
+}
+
+static int start_keeper(struct front *front)
+{
+	int fds[2];
+	int r = front->signals_fd < 0 ? front->signals_fd : link_open(fds);
+
+	if (r < 0)
+		return r;
+
+	scoped_fd int ours = fds[0], its = fds[1];
+
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	front->keeper = fork();
+	if (front->keeper < 0)
+		return -errno;
+	if (front->keeper == 0) {
+		close_fd(&ours);
+		keeper_run(front->run, its, front->signals_fd);
+	}
+	front->link_fd = take_fd(&ours);
+	return 0;
+}
+
+static int see_through(struct front *front)
+{
+	const struct run *run = front->run;
+	pid_t sampler = run->sampler ? sampler_hand_over(run->sampler) : 0;
+	struct sigaction before[ARRAY_SIZE(faults)];
+
+	witness_start(&front->witness, front->signals_fd);
+	handle_faults(front->link_fd, before);
+	link_send(front->link_fd, LINK_START, 0);
+	if (!run->may_retry)
+		descriptors_drop_inherited();
+
+	bool finished = attend(front);
+
+	if (!finished && run->record->job.pid)
+		take_over(front);
+	if (!finished && !run->record->status_known)
+		say(TONE_ALARM, "the keeper process died, and %s",
+		    run->record->job.pid ? "the job's exit status with it"
+					 : "the job never started");
+
+	restore_faults(before);
+	close_fd(&front->link_fd);
+	witness_dismiss(&front->witness);
+	process_reap(front->keeper, clock_after(EXIT_WAIT_NS));
+	process_reap(sampler, clock_after(EXIT_WAIT_NS));
+	return run->record->status_known ? 0 : -ECHILD;
+}
+
+int front_run(const struct run *run)
+{
+	scoped_fd int signals_fd = signals_open_all();
+	struct front front = {
+		.run = run,
+		.signals_fd = signals_fd,
+		.had_children = has_children(run->sampler),
+	};
+	int r = start_keeper(&front);
+
+	if (r == 0)
+		return see_through(&front);
+	say(TONE_PLAIN, "cannot start the job: %s; see ulimit -u and -n, and the free memory",
+	    strerror(-r));
+	return r;
+}

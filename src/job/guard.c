@@ -1,0 +1,286 @@
+#include "job/guard.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+
+/* Drivers list a process a little after its memory appears, and for a little after its death. */
+#define DOUBT_NS SEC
+#define WORKING_PERCENT 10
+#define WORKING_NS SEC
+#define LOAD_NS (400 * MSEC)
+#define NESTING_MAX 64
+
+void guard_clear(struct guard *guard)
+{
+	free(take_ptr(&guard->visits));
+	guard->visit_count = 0;
+}
+
+void guard_add_gpu(struct guard *guard, unsigned int gpu, int64_t seen_ns)
+{
+	gpu_set_add(&guard->leased, gpu);
+	guard->seen_ns[gpu] = seen_ns;
+}
+
+void guard_go_blind(struct guard *guard, struct gpu_set gpus, const char *reason)
+{
+	gpus = gpu_set_minus(gpu_set_and(gpus, guard->leased), guard->blind);
+	guard->blind = gpu_set_or(guard->blind, gpus);
+	if (gpu_set_count(gpus))
+		journal_add_for_gpus(guard->journal, EVENT_BLIND, gpus, reason);
+}
+
+int64_t guard_mind_gaps(struct guard *guard, int64_t now_ns)
+{
+	struct record *record = guard->journal->record;
+	struct gpu_set overdue = { 0 };
+	int64_t next_ns = NEVER;
+
+	gpu_set_foreach(gpu, guard->leased) {
+		int64_t gap_ns = now_ns - guard->seen_ns[gpu];
+
+		record->longest_blind_ns = later(record->longest_blind_ns, gap_ns);
+		if (gap_ns > GUARD_BLIND_NS)
+			gpu_set_add(&overdue, gpu);
+		else
+			next_ns = earlier(next_ns, guard->seen_ns[gpu] + GUARD_BLIND_NS + 1);
+	}
+	guard_go_blind(guard, overdue,
+		       "no sample for over 2s; the driver or the machine is stalled");
+	return next_ns;
+}
+
+static void describe_visit(const struct scene *scene, struct event *event)
+{
+	const struct tenant *tenant = census_find(scene->census, event->pid);
+	const struct posting *lease = board_lease_of(scene->board, &tenant->lineage);
+	struct text text = TEXT(event->message);
+
+	text_add(&text, "%s%s on GPU %u: ", event_kind_name(event->kind),
+		 event->kind == EVENT_UNATTRIBUTED ? " use" : "", event->gpu);
+	if (!event->pid) {
+		text_add(&text,
+			 "%s that no visible process accounts for. If that is the job's own, as "
+			 "managed memory is, add --tolerate memory:SIZE",
+			 format_size(event->memory_bytes.value).text);
+		return;
+	}
+
+	describe_process(&text, event->pid, &event->is, event->memory_bytes, NULL);
+	if (event->kind == EVENT_INTRUDER && lease)
+		text_add(&text, ", a stray from lease %s", lease->claim.id);
+	else if (event->kind == EVENT_STRAY)
+		text_add(&text, " is part of this job, but that GPU is not part of its lease");
+	else if (event->kind == EVENT_UNATTRIBUTED && tenant->match == TENANT_KNOWN)
+		text_add(&text, " may or may not be part of this job");
+	else if (event->kind == EVENT_UNATTRIBUTED)
+		text_add(&text, " is the driver's number for a process that cannot be found here");
+	else if (event->kind == EVENT_TOLERATED && !event->harmless)
+		text_add(&text, " is keeping the GPU %d%% busy",
+			 (int)event->utilization_percent.value);
+}
+
+static void report(struct guard *guard, const struct scene *scene, struct visit *visit,
+		   const struct usage *usage, bool harmless)
+{
+	struct event event = {
+		.kind = visit->kind,
+		.harmless = harmless,
+		.silent = harmless,
+		.at_ns = visit->working_since_ns ?: visit->first_ns,
+		.until_ns = visit->last_ns,
+		.gpu = visit->gpu,
+		.pid = visit->pid,
+		.is = census_find(scene->census, visit->pid)->is,
+		.memory_bytes = usage->memory_bytes,
+		.utilization_percent = usage->utilization_percent,
+	};
+
+	text_set(event.gpu_id, scene->snapshot->gpus[visit->gpu].is.id);
+	describe_visit(scene, &event);
+	visit->reported = true;
+	visit->event = journal_add(guard->journal, &event);
+}
+
+/* Where the driver has no figure for each process, only an idle GPU proves that one is idle. */
+static void weigh_load(struct guard *guard, const struct scene *scene, struct visit *visit,
+		       const struct usage *usage)
+{
+	const struct gpu *gpu = &scene->snapshot->gpus[visit->gpu];
+	struct reading load = gpu->process_load_unsupported ? gpu->utilization_percent
+							    : usage->utilization_percent;
+
+	if (!load.known)
+		return;
+	visit->working_since_ns =
+		load.value > WORKING_PERCENT ? visit->working_since_ns ?: visit->last_ns : 0;
+	if (!visit->working_since_ns || visit->last_ns - visit->working_since_ns < WORKING_NS)
+		return;
+
+	visit->load_matters = false;
+	if (gpu->process_load_unsupported)
+		journal_add_for_gpus(guard->journal, EVENT_BLIND, gpu_set_of(visit->gpu),
+				     "the driver does not say whether a tolerated process is idle");
+	else
+		report(guard, scene, visit, usage, false);
+}
+
+static struct visit *find_visit(struct guard *guard, const struct scene *scene,
+				enum event_kind kind, const struct usage *usage)
+{
+	for (size_t i = 0; i < guard->visit_count; i++) {
+		struct visit *visit = &guard->visits[i];
+
+		if (visit->kind == kind && visit->gpu == usage->gpu && visit->pid == usage->pid)
+			return visit;
+	}
+
+	struct visit *visit = array_push(&guard->visits, &guard->visit_count);
+
+	if (visit)
+		*visit = (struct visit){
+			.kind = kind,
+			.gpu = usage->gpu,
+			.pid = usage->pid,
+			.first_ns = scene->snapshot->taken_ns,
+			/* The MPS server's load is that of its clients. */
+			.load_matters =
+				kind == EVENT_TOLERATED &&
+				!tenant_is_mps_server(census_find(scene->census, usage->pid)),
+			.evict_ns = NEVER,
+		};
+	return visit;
+}
+
+static void sight(struct guard *guard, const struct scene *scene, enum event_kind kind,
+		  const struct usage *usage)
+{
+	struct visit *visit = find_visit(guard, scene, kind, usage);
+
+	if (!visit) {
+		guard_go_blind(guard, guard->leased, "out of memory");
+		return;
+	}
+	visit->last_ns = scene->snapshot->taken_ns;
+	if (!visit->reported &&
+	    (kind != EVENT_UNATTRIBUTED || visit->last_ns - visit->first_ns >= DOUBT_NS))
+		report(guard, scene, visit, usage, kind == EVENT_TOLERATED);
+	if (visit->event) {
+		visit->event->until_ns = visit->last_ns;
+		reading_raise(&visit->event->memory_bytes, usage->memory_bytes);
+	}
+	if (visit->load_matters)
+		weigh_load(guard, scene, visit, usage);
+}
+
+static void see_off(struct guard *guard, unsigned int gpu, int64_t now_ns)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < guard->visit_count; i++) {
+		const struct visit *visit = &guard->visits[i];
+
+		if (visit->gpu != gpu || visit->last_ns == now_ns)
+			guard->visits[kept++] = *visit;
+		else if (visit->event)
+			visit->event->until_ns = now_ns;
+	}
+	guard->visit_count = kept;
+}
+
+/* A job that runs inside another's lease shares the GPUs with that job, but not with siblings. */
+static bool is_of_an_outer_job(const struct guard *guard, const struct scene *scene, pid_t pid)
+{
+	const struct posting *its =
+		board_lease_of(scene->board, &census_find(scene->census, pid)->lineage);
+	const struct posting *outer = board_find_lease(scene->board, guard->claim->parent);
+
+	for (int depth = 0; outer && outer != its && depth < NESTING_MAX; depth++)
+		outer = board_find_lease(scene->board, outer->claim.parent);
+	return its && outer == its;
+}
+
+static void judge_usage(struct guard *guard, const struct scene *scene, const struct usage *usage)
+{
+	const struct gpu *gpu = &scene->snapshot->gpus[usage->gpu];
+	enum kinship kin = family_judge(guard->family, scene->census, gpu, usage->pid);
+	bool leased = gpu_set_has(guard->leased, usage->gpu);
+
+	if (!leased && kin == KIN_OWN)
+		sight(guard, scene, EVENT_STRAY, usage);
+	if (!leased || kin == KIN_OWN)
+		return;
+
+	if (occupancy_tolerates(scene, usage) || is_of_an_outer_job(guard, scene, usage->pid))
+		sight(guard, scene, EVENT_TOLERATED, usage);
+	else if (kin == KIN_FOREIGN)
+		sight(guard, scene, EVENT_INTRUDER, usage);
+	else
+		sight(guard, scene, EVENT_UNATTRIBUTED, usage);
+}
+
+static void judge_leased(struct guard *guard, const struct scene *scene, unsigned int gpu)
+{
+	const struct gpu *device = &scene->snapshot->gpus[gpu];
+	struct usage excess = {
+		.gpu = gpu,
+		.memory_bytes = reading_of(occupancy_excess_bytes(scene, gpu)),
+	};
+
+	guard->seen_ns[gpu] = scene->snapshot->taken_ns;
+	if (!device->processes_known) {
+		guard_go_blind(guard, gpu_set_of(gpu), "the driver does not list its processes");
+		return;
+	}
+	guard->blind = gpu_set_minus(guard->blind, gpu_set_of(gpu));
+	if (excess.memory_bytes.value)
+		sight(guard, scene, EVENT_UNATTRIBUTED, &excess);
+}
+
+/* A sampler that starts after a GPU has vanished counts the rest differently. */
+static bool is_renumbered(const struct guard *guard, const struct snapshot *snapshot)
+{
+	gpu_set_foreach(gpu, guard->leased)
+		if (gpu >= snapshot->gpu_count ||
+		    (gpu_answered(&snapshot->gpus[gpu]) &&
+		     strcmp(snapshot->gpus[gpu].is.id,
+			    guard->journal->record->accounts[gpu].is.id) != 0))
+			return true;
+	return false;
+}
+
+void guard_judge(struct guard *guard, const struct scene *scene)
+{
+	const struct snapshot *snapshot = scene->snapshot;
+
+	guard_mind_gaps(guard, snapshot->taken_ns);
+	if (is_renumbered(guard, snapshot)) {
+		guard_go_blind(guard, guard->leased, "the machine's GPUs have changed");
+		return;
+	}
+	for (unsigned int gpu = 0; gpu < snapshot->gpu_count; gpu++) {
+		const struct gpu *device = &snapshot->gpus[gpu];
+
+		if (device->sampled && *device->fault)
+			guard_go_blind(guard, gpu_set_of(gpu), device->fault);
+		if (!gpu_answered(device))
+			continue;
+
+		snapshot_foreach_usage(usage, snapshot, gpu)
+			judge_usage(guard, scene, usage);
+		if (gpu_set_has(guard->leased, gpu))
+			judge_leased(guard, scene, gpu);
+		see_off(guard, gpu, snapshot->taken_ns);
+	}
+}
+
+int64_t guard_load_interval_ns(const struct guard *guard)
+{
+	int64_t interval_ns = NEVER;
+
+	for (size_t i = 0; i < guard->visit_count; i++)
+		if (guard->visits[i].load_matters)
+			interval_ns = earlier(interval_ns,
+					      guard->visits[i].working_since_ns ? 0 : LOAD_NS);
+	return interval_ns;
+}

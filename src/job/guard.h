@@ -1,0 +1,54 @@
+/* The judgement: snapshots go in, and events come out. It signals nobody and asks no driver. */
+#pragma once
+
+#include "job/family.h"
+#include "job/journal.h"
+#include "lock/occupancy.h"
+
+/* Longer than this between two looks at a leased GPU, and the run is unverified. */
+#define GUARD_BLIND_NS (2 * SEC)
+
+/* One unbroken stay of one process on one GPU. Memory that nobody accounts for has pid 0. */
+struct visit {
+	enum event_kind kind;
+	unsigned int gpu;
+	pid_t pid;
+	int64_t first_ns, last_ns;
+	bool reported;
+	struct event *event; /* In the record, if it had room. */
+
+	/* For a tolerated process. */
+	bool load_matters;
+	int64_t working_since_ns;
+
+	/* For whoever reacts. */
+	bool answered;
+	int64_t evict_ns;
+};
+
+struct guard {
+	struct journal *journal;
+	const struct family *family;
+	const struct claim *claim;
+
+	struct gpu_set leased, blind;
+	int64_t seen_ns[GPU_MAX];
+	struct visit *visits;
+	size_t visit_count;
+};
+
+void guard_clear(struct guard *guard);
+
+/* Starts to guard @gpu, which was last seen at @seen_ns. */
+void guard_add_gpu(struct guard *guard, unsigned int gpu, int64_t seen_ns);
+
+void guard_judge(struct guard *guard, const struct scene *scene);
+
+/* Records, once until they are seen again, that the leased ones of @gpus cannot be watched. */
+void guard_go_blind(struct guard *guard, struct gpu_set gpus, const char *reason);
+
+/* Notices the GPUs that have gone unseen for too long. Returns when the next one would have. */
+int64_t guard_mind_gaps(struct guard *guard, int64_t now_ns);
+
+/* How often it needs to know the load of each process, or NEVER. */
+int64_t guard_load_interval_ns(const struct guard *guard);

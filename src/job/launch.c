@@ -1,0 +1,176 @@
+#include "job/launch.h"
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "job/say.h"
+
+#define DEFAULT_PATH "/bin:/usr/bin"
+
+static int status_of(int code)
+{
+	return code == ENOENT || code == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static int probe(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0)
+		return errno;
+	if (S_ISDIR(status.st_mode))
+		return EISDIR;
+	return access(path, X_OK) < 0 ? errno : 0;
+}
+
+/* As execvp() does. */
+static int search(const char *program)
+{
+	const char *directory = getenv("PATH") ?: DEFAULT_PATH;
+	int verdict = ENOENT;
+
+	for (;; directory++) {
+		int length = (int)strcspn(directory, ":");
+		char path[PATH_MAX];
+
+		text_format(path, "%.*s%s%s", length, directory, length ? "/" : "", program);
+
+		int code = probe(path);
+
+		if (code == 0)
+			return 0;
+		if (code == EACCES && access(path, F_OK) == 0)
+			verdict = code;
+		directory += length;
+		if (!*directory)
+			return verdict;
+	}
+}
+
+static const char *remedy(const char *program, int code)
+{
+	if (code == EACCES)
+		return "; make it executable with chmod +x, or put its interpreter before it";
+	if (code != ENOENT)
+		return "";
+	if (strpbrk(program, " \t"))
+		return "; for a whole command line in quotes, put sh -c before it";
+	if (strchr(program, '='))
+		return "; to set a variable, put env before it";
+	return !strchr(program, '/') && probe(program) == 0
+		       ? "; for the file here, put ./ before it"
+		       : "; check the name and PATH";
+}
+
+int launch_check(const char *program, struct error *error)
+{
+	int code = strchr(program, '/') || !*program ? probe(program) : search(program);
+
+	if (code == 0)
+		return 0;
+	return error_set(error, status_of(code), "cannot run '%.512s': %s%s", program,
+			 code == ENOENT ? "not found" : strerror(code), remedy(program, code));
+}
+
+static int export_lease(const struct lease *lease, const struct gpu_list *gpus)
+{
+	char indices[4 * GPU_MAX], uuids[MASK_TEXT_MAX], state[PATH_MAX];
+	struct text index_list = TEXT(indices), uuid_list = TEXT(uuids);
+	const char *given = getenv(STATE_VARIABLE) ?: "";
+
+	for (unsigned int i = 0; i < gpus->count; i++) {
+		const struct gpu_identity *gpu = &lease->machine.gpus[gpus->gpus[i]].is;
+
+		text_add(&index_list, "%s%u", i ? "," : "", gpus->gpus[i]);
+		text_add(&uuid_list, "%s%s", i ? "," : "", *gpu->uuid ? gpu->uuid : gpu->id);
+	}
+	/* A nested run has to find the same directory after the job has changed its own. */
+	if (lease && *given && *given != '/' && realpath(given, state) &&
+	    setenv(STATE_VARIABLE, state, 1) < 0)
+		return -errno;
+	if ((lease && setenv(LEASE_VARIABLE, lease->claim.id, 1) < 0) ||
+	    setenv("GPUDIBS_LEASE_GPUS", indices, 1) < 0 ||
+	    setenv("GPUDIBS_LEASE_UUIDS", uuids, 1) < 0)
+		return -errno;
+	return 0;
+}
+
+int launch_prepare(const struct run *run)
+{
+	const struct gpu_list *gpus = &run->record->gpus;
+
+	if (!run->lease && !run->hide_gpus)
+		return 0;
+
+	int r = run->lease ? mask_write(&run->lease->machine, gpus, run->mask_form)
+			   : mask_write_none();
+
+	return r < 0 ? r : export_lease(run->lease, gpus);
+}
+
+static _Noreturn void become_job(const struct run *run)
+{
+	/* Should our parent die this instant, the front still has to know of us. */
+	run->record->job.pid = getpid();
+	if (run->caller_ignores_children)
+		sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
+	sigprocmask(SIG_SETMASK, &run->caller_mask, NULL);
+	execvp(run->command[0], run->command);
+	run->record->exec_error = errno;
+	_exit(status_of(errno));
+}
+
+int launch_start(const struct run *run)
+{
+	struct record *record = run->record;
+
+	record->started_ns = clock_now_ns();
+	record->started_wall_ns = clock_wall_ns();
+
+	pid_t pid = fork();
+
+	if (pid < 0)
+		return -errno;
+	if (pid == 0)
+		become_job(run);
+	record->job = process_ref_of(pid);
+	return 0;
+}
+
+static void record_end(const struct run *run, int status)
+{
+	struct record *record = run->record;
+
+	record->wait_status = status;
+	record->status_known = true;
+	record->ended_ns = clock_now_ns();
+	/* launch_check() found the file itself. */
+	if (record->exec_error)
+		say_in_passing(TONE_PLAIN, "cannot run '%s': %s%s", run->command[0],
+			       strerror(record->exec_error),
+			       record->exec_error == ENOENT
+				       ? "; check the interpreter on its #! line, and that its "
+					 "lines do not end in CR LF"
+				       : "");
+}
+
+bool launch_reap(const struct run *run, struct family *family, int *stop_signal)
+{
+	bool stopped = false;
+	int status;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+		bool ended = WIFEXITED(status) || WIFSIGNALED(status);
+
+		if (ended && family)
+			family_bury(family, pid);
+		if (pid != run->record->job.pid || run->record->ended_ns)
+			continue;
+		stopped = WIFSTOPPED(status);
+		*stop_signal = stopped ? WSTOPSIG(status) : 0;
+		if (ended)
+			record_end(run, status);
+	}
+	return stopped;
+}

@@ -1,0 +1,21 @@
+/* The job's first process: finding its program, starting it, signalling it and reaping it. */
+#pragma once
+
+#include "job/family.h"
+#include "job/run.h"
+
+/* Tells before a long wait that @program cannot be run. Returns 0 or the exit status. */
+int launch_check(const char *program, struct error *error);
+
+/* Sets this process's environment to what the job is to see. */
+int launch_prepare(const struct run *run);
+
+/* Starts the job with the signal settings that our caller gave us, and names it in the record. */
+int launch_start(const struct run *run);
+
+/*
+ * Reaps every child that has ended, tells @family if there is one, and records the job's end.
+ * @stop_signal follows the job's stops: it is 0 while the job runs. Returns whether it stopped
+ * anew.
+ */
+bool launch_reap(const struct run *run, struct family *family, int *stop_signal);

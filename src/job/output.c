@@ -1,0 +1,190 @@
+#include "job/output.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/scoped.h"
+#include "base/text.h"
+
+#define PATIENCE_NS (20 * MSEC)
+#define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
+
+void host_name(char ret[HOST_NAME_MAX + 1])
+{
+	if (gethostname(ret, HOST_NAME_MAX + 1) < 0)
+		ret[0] = '\0';
+}
+
+static const char *rank(void)
+{
+	static const char *const variables[] = { "RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK",
+						 "PMI_RANK" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
+		if (*(getenv(variables[i]) ?: ""))
+			return getenv(variables[i]);
+	return "0";
+}
+
+static int expand(const char *pattern, const char *lease_id, char ret[PATH_MAX])
+{
+	struct text path = text_start(ret, PATH_MAX);
+	char host[HOST_NAME_MAX + 1];
+
+	host_name(host);
+	/* The shell leaves the tilde of --report=~/run.json to us. */
+	if (text_after(pattern, "~/") && getenv("HOME")) {
+		text_add(&path, "%s", getenv("HOME"));
+		pattern++;
+	}
+	for (; *pattern; pattern++) {
+		const char *value = pattern[0] != '%'	? NULL
+				    : pattern[1] == 'h' ? host
+				    : pattern[1] == 'r' ? rank()
+				    : pattern[1] == 'i' ? lease_id
+				    : pattern[1] == '%' ? "%"
+							: NULL;
+
+		text_add(&path, "%.*s", value ? PATH_MAX : 1, value ?: pattern);
+		pattern += value != NULL;
+	}
+	return path.length < PATH_MAX - TEMPORARY_NAME_MAX ? 0 : -ENAMETOOLONG;
+}
+
+/* To replace or empty the file behind /dev/stdout would destroy the job's own output. */
+static int standard_stream_of(const char *path)
+{
+	if (strcmp(path, "-") == 0)
+		return STDOUT_FILENO;
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+		struct stat named, held;
+
+		if (stat(path, &named) == 0 && fstat(fd, &held) == 0 &&
+		    named.st_dev == held.st_dev && named.st_ino == held.st_ino &&
+		    (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
+			return fd;
+	}
+	return -1;
+}
+
+static int create_beside(const char *path, char ret_path[PATH_MAX])
+{
+	struct text temporary = text_start(ret_path, PATH_MAX);
+	char name[TEMPORARY_NAME_MAX];
+
+	file_temporary_name(name);
+	text_add(&temporary, "%.*s%s", (int)(basename(path) - path), path, name);
+
+	int fd = open(ret_path, WRITE_FLAGS | O_CREAT | O_EXCL, 0666);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static bool is_replaceable(const char *path)
+{
+	char temporary[PATH_MAX];
+	struct stat status;
+	bool fits = lstat(path, &status) == 0 ? S_ISREG(status.st_mode) && access(path, W_OK) == 0
+					      : errno == ENOENT && *basename(path);
+	scoped_fd int fd = fits ? create_beside(path, temporary) : -1;
+
+	return fd >= 0 && unlink(temporary) == 0;
+}
+
+static int open_path(struct output *output, enum output_manner manner)
+{
+	int stream = standard_stream_of(output->path);
+	char target[PATH_MAX];
+	struct stat status;
+
+	if (stream >= 0) {
+		output->fd = fcntl(stream, F_DUPFD_CLOEXEC, 0);
+		return output->fd < 0 ? -errno : 0;
+	}
+	/* Through a link, it is the target that gets replaced. */
+	if (stat(output->path, &status) == 0 && S_ISREG(status.st_mode) &&
+	    realpath(output->path, target))
+		text_set(output->path, target);
+	if (manner == OUTPUT_REPLACED && is_replaceable(output->path))
+		return 0;
+
+	output->fd = open(output->path, WRITE_FLAGS | O_CREAT | O_APPEND, 0666);
+	if (output->fd < 0)
+		return -errno;
+	output->owned = fstat(output->fd, &status) == 0 && S_ISREG(status.st_mode);
+	return 0;
+}
+
+int output_open(const char *pattern, const char *lease_id, enum output_manner manner,
+		struct error *error, struct output *ret)
+{
+	struct output output = OUTPUT_NONE;
+	int r = pattern ? expand(pattern, lease_id, output.path) : 0;
+
+	if (pattern && r == 0)
+		r = open_path(&output, manner);
+	if (r < 0)
+		return error_set(error, r, "cannot write the %s to '%.512s': %s; %s",
+				 manner == OUTPUT_REPLACED ? "report" : "events", output.path,
+				 strerror(-r),
+				 r == -ENOENT	? "create its directory first"
+				 : r == -EISDIR ? "name a file in it"
+						: "name a file that you may write");
+	*ret = output;
+	return 0;
+}
+
+void output_close(struct output *output)
+{
+	close_fd(&output->fd);
+}
+
+void output_empty(const struct output *output)
+{
+	if (output->owned)
+		(void)!ftruncate(output->fd, 0);
+}
+
+static int overwrite(const char *path, const char *content)
+{
+	scoped_fd int fd = open(path, WRITE_FLAGS | O_TRUNC);
+
+	return fd < 0 ? -errno : file_write_all(fd, content, strlen(content));
+}
+
+int output_replace(const struct output *output, const char *content)
+{
+	char temporary[PATH_MAX];
+	struct stat old;
+
+	output_empty(output);
+	if (output->fd >= 0)
+		return file_write_all(output->fd, content, strlen(content));
+
+	scoped_fd int fd = create_beside(output->path, temporary);
+
+	if (fd < 0)
+		return fd;
+	if (stat(output->path, &old) == 0)
+		fchmod(fd, old.st_mode & 0777);
+
+	int r = file_write_all(fd, content, strlen(content));
+
+	if (r == 0 && rename(temporary, output->path) == 0)
+		return 0;
+	unlink(temporary);
+	/* A file that is mounted into a container, or another's in /tmp, cannot be renamed over. */
+	return r < 0 ? r : overwrite(output->path, content);
+}
+
+int output_append(const struct output *output, const char *line)
+{
+	struct pollfd room = { .fd = output->fd, .events = POLLOUT };
+
+	if (clock_poll(&room, 1, clock_after(PATIENCE_NS)) <= 0)
+		return -EAGAIN;
+	return file_write_all(output->fd, line, strlen(line));
+}

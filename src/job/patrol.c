@@ -1,0 +1,149 @@
+#include "job/patrol.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+
+#define STEADY_NS (200 * MSEC)
+/* For the GPUs of others, where we look only for strays. */
+#define OTHERS_STEADY_NS (800 * MSEC)
+#define OTHERS_BURST_NS (20 * MSEC)
+#define BURST_LASTS_NS (2 * SEC)
+/* However often nodes are opened, we wake for it no more often than this. */
+#define DEAF_NS (2 * MSEC)
+#define REST_NS SEC
+
+/* Bursts may take 2% of a core, and run up to a second's share ahead. */
+#define BUDGET_FACTOR 50
+#define BUDGET_ALLOWANCE_NS SEC
+#define OWN_COST_NS (MSEC / 40)
+
+void patrol_open(struct patrol *patrol, struct sampler *sampler, const struct snapshot *machine)
+{
+	*patrol = (struct patrol){
+		.sampler = sampler,
+		.load_interval_ns = NEVER,
+		.leased_opened_ns = -BURST_LASTS_NS,
+		.others_opened_ns = -BURST_LASTS_NS,
+		.summoned_ns = NEVER,
+	};
+	tripwire_open(&patrol->tripwire, machine);
+}
+
+void patrol_close(struct patrol *patrol)
+{
+	tripwire_close(&patrol->tripwire);
+}
+
+void patrol_summon(struct patrol *patrol, int64_t at_ns, unsigned int details)
+{
+	patrol->summoned_ns = earlier(patrol->summoned_ns, at_ns);
+	patrol->summoned_details |= details;
+}
+
+/* CUDA is listed 26 ms after its last open of the node, and 140 to 190 ms after its first. */
+static int64_t burst_due_ns(int64_t opened_ns, int64_t asked_ns, int64_t least_ns)
+{
+	int64_t since_ns = asked_ns - opened_ns;
+	int64_t interval_ns = since_ns < 100 * MSEC   ? 2 * MSEC
+			      : since_ns < 500 * MSEC ? 5 * MSEC
+						      : 20 * MSEC;
+
+	return since_ns < BURST_LASTS_NS ? asked_ns + later(interval_ns, least_ns) : NEVER;
+}
+
+static int64_t others_due_ns(const struct patrol *patrol)
+{
+	return burst_due_ns(patrol->others_opened_ns, patrol->opened_asked_ns, OTHERS_BURST_NS);
+}
+
+static int64_t due_ns(const struct patrol *patrol)
+{
+	int64_t burst_ns = earlier(burst_due_ns(patrol->leased_opened_ns, patrol->asked_ns, 0),
+				   others_due_ns(patrol));
+	int64_t routine_ns =
+		earlier(patrol->steady_asked_ns + STEADY_NS,
+			later(burst_ns, patrol->budget_spent_ns - BUDGET_ALLOWANCE_NS));
+
+	return earlier(later(routine_ns, patrol->rest_until_ns), patrol->summoned_ns);
+}
+
+static void listen_for_opens(struct patrol *patrol, int64_t now_ns)
+{
+	struct gpu_set opened = tripwire_read(&patrol->tripwire);
+	struct gpu_set others = gpu_set_minus(opened, patrol->leased);
+
+	if (gpu_set_count(opened))
+		patrol->deaf_until_ns = now_ns + DEAF_NS;
+	if (gpu_set_overlap(opened, patrol->leased))
+		patrol->leased_opened_ns = now_ns;
+	if (now_ns - patrol->others_opened_ns > BURST_LASTS_NS)
+		patrol->opened = (struct gpu_set){ 0 };
+	if (gpu_set_count(others)) {
+		patrol->opened = gpu_set_or(patrol->opened, others);
+		patrol->others_opened_ns = now_ns;
+	}
+}
+
+static void ask(struct patrol *patrol, int64_t now_ns)
+{
+	bool summoned = now_ns >= patrol->summoned_ns;
+	bool steady = summoned || now_ns - patrol->steady_asked_ns >= STEADY_NS;
+	struct gpu_set gpus = patrol->leased, all = gpu_set_first(GPU_MAX);
+	unsigned int details = 0;
+
+	if (now_ns >= others_due_ns(patrol)) {
+		gpus = gpu_set_or(gpus, patrol->opened);
+		patrol->opened_asked_ns = now_ns;
+	}
+	if (steady) {
+		gpus = gpu_set_or(gpus, gpu_set_minus(all, patrol->tripwire.wired));
+		details |= SAMPLE_UTILIZATION;
+		patrol->steady_asked_ns = now_ns;
+	}
+	if (summoned || (steady && now_ns - patrol->all_asked_ns >= OTHERS_STEADY_NS)) {
+		gpus = all;
+		patrol->all_asked_ns = now_ns;
+	}
+	if (steady && now_ns - patrol->load_asked_ns >= patrol->load_interval_ns) {
+		details |= SAMPLE_PROCESS_LOAD;
+		patrol->load_asked_ns = now_ns;
+	}
+	if (summoned) {
+		details |= patrol->summoned_details;
+		patrol->summoned_details = 0;
+		patrol->summoned_ns = NEVER;
+	}
+	patrol->in_burst = !steady;
+	patrol->asked_ns = now_ns;
+	sampler_ask(patrol->sampler, gpus, patrol->leased, details, patrol->forgive);
+}
+
+int patrol_advance(struct patrol *patrol, struct error *error)
+{
+	int r = sampler_collect(patrol->sampler, error);
+	int64_t now_ns = clock_now_ns();
+
+	if (now_ns >= patrol->deaf_until_ns)
+		listen_for_opens(patrol, now_ns);
+
+	if (r == 0 && patrol->in_burst)
+		patrol->budget_spent_ns =
+			later(patrol->budget_spent_ns, now_ns) +
+			BUDGET_FACTOR * (sampler_cost_ns(patrol->sampler) + OWN_COST_NS);
+	else if (r < 0 && r != -EAGAIN)
+		patrol->rest_until_ns = now_ns + REST_NS;
+	else if (r < 0 && !sampler_busy(patrol->sampler) && now_ns >= due_ns(patrol))
+		ask(patrol, now_ns);
+	return r;
+}
+
+int64_t patrol_prepare(const struct patrol *patrol, struct pollfd ret[PATROL_FDS])
+{
+	bool deaf = clock_now_ns() < patrol->deaf_until_ns;
+	int64_t answer_ns = sampler_prepare(patrol->sampler, &ret[0]);
+
+	ret[1] = (struct pollfd){ .fd = deaf ? -1 : patrol->tripwire.fd, .events = POLLIN };
+	return earlier(sampler_busy(patrol->sampler) ? answer_ns : due_ns(patrol),
+		       deaf ? patrol->deaf_until_ns : NEVER);
+}

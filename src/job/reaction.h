@@ -1,0 +1,12 @@
+/* What the policy does about the visits that the guard has reported, and about the time limit. */
+#pragma once
+
+#include "job/ending.h"
+#include "job/guard.h"
+
+/* Answers each new visit once, and presses on with evictions. */
+void react_to_visits(struct guard *guard, const struct scene *scene, const struct policy *policy,
+		     struct ending *ending);
+
+/* Returns when to call again. */
+int64_t react_to_time(const struct policy *policy, struct ending *ending);

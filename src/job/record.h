@@ -1,0 +1,73 @@
+/* What is known about one attempt. It is shared with forks, so it outlives any one of them. */
+#pragma once
+
+#include "job/event.h"
+#include "job/policy.h"
+
+/* Of each kind, so that a flood of one cannot crowd out another. */
+#define RECORD_EVENTS_MAX 500U
+
+enum verdict {
+	VERDICT_NONE, /* No GPU was guarded. */
+	VERDICT_CLEAN,
+	VERDICT_UNVERIFIED,
+	VERDICT_DISTURBED,
+};
+
+enum stop {
+	STOP_NONE,
+	STOP_POLICY,
+	STOP_TIMEOUT,
+};
+
+enum {
+	EXIT_NOT_GRANTED = 75,
+	EXIT_POLICY = 123,
+	EXIT_TIMEOUT = 124,
+	EXIT_TROUBLE = 125,
+	EXIT_CANNOT_RUN = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+struct gpu_account {
+	struct gpu_identity is;
+	struct reading peak_memory_bytes, first_energy_mj, energy_mj;
+	uint64_t utilization_sum, utilization_count;
+};
+
+struct record {
+	unsigned int attempt;
+	int64_t waited_ns, started_ns, started_wall_ns, ended_ns;
+
+	struct process_ref job; /* The first process. It has ended once @ended_ns is set. */
+	int exec_error;
+	bool status_known;
+	int wait_status;
+	enum stop stop;
+	bool interrupted; /* The user asked for an end. */
+
+	struct gpu_list gpus;
+	unsigned int reasons; /* A bit for each kind of event that weighs on the verdict. */
+	int64_t longest_blind_ns;
+	unsigned int kind_counts[EVENT_KIND_COUNT];
+	size_t event_count, events_omitted;
+
+	struct gpu_account accounts[GPU_MAX]; /* By index. */
+	struct event events[EVENT_KIND_COUNT * RECORD_EVENTS_MAX];
+};
+
+/* Zeroed, or NULL. Pages that are never touched cost nothing. */
+struct record *record_new(void);
+void record_free(struct record **record);
+
+void record_add_gpu(struct record *record, const struct snapshot *machine, unsigned int gpu);
+void record_add_readings(struct record *record, const struct snapshot *snapshot);
+
+/* Returns the copy that was kept, or NULL if it was only counted. */
+struct event *record_add_event(struct record *record, const struct event *event);
+
+enum verdict record_verdict(const struct record *record);
+const char *verdict_name(enum verdict verdict); /* NULL for none. */
+
+/* Our exit status, or the negated signal to die of. */
+int record_exit_status(const struct record *record, const struct policy *policy);

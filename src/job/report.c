@@ -1,0 +1,158 @@
+#include "job/report.h"
+
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "job/say.h"
+#include "proc/signals.h"
+
+#define REPORT_SCHEMA 1
+
+static json_t *command_json(char *const *command)
+{
+	json_t *json = command ? json_array() : json_null();
+
+	for (; command && *command; command++)
+		json_push(&json, json_text(*command));
+	return json;
+}
+
+static json_t *exit_json(const struct record *record)
+{
+	int status = record->wait_status;
+	bool exited = record->status_known && WIFEXITED(status);
+	bool killed = record->status_known && WIFSIGNALED(status);
+
+	return json_members({ "code", exited ? json_integer(WEXITSTATUS(status)) : json_null() },
+			    { "signal", killed ? json_string(signal_name(WTERMSIG(status)).text)
+					       : json_null() });
+}
+
+static json_t *reasons_json(const struct record *record)
+{
+	json_t *json = json_array();
+
+	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++)
+		if (record->reasons & 1U << kind)
+			json_push(&json, json_string(event_kind_name(kind)));
+	return json;
+}
+
+static json_t *account_json(const struct gpu_account *account, unsigned int gpu)
+{
+	uint64_t count = account->utilization_count;
+	uint64_t permille = count ? (10 * account->utilization_sum + count / 2) / count : 0;
+	json_t *json = gpu_describe(&account->is, gpu);
+
+	json_extend(
+		&json, { "peak_memory_bytes", json_reading(account->peak_memory_bytes) },
+		{ "mean_utilization", count ? json_real((double)permille / 1000) : json_null() },
+		{ "energy_j", account->energy_mj.known
+				      ? json_real((double)account->energy_mj.value / 1000)
+				      : json_null() });
+	return json;
+}
+
+static json_t *gpus_json(const struct record *record)
+{
+	json_t *json = json_array();
+
+	for (unsigned int i = 0; i < record->gpus.count; i++)
+		json_push(&json, account_json(&record->accounts[record->gpus.gpus[i]],
+					      record->gpus.gpus[i]));
+	return json;
+}
+
+static json_t *events_json(const struct record *record)
+{
+	json_t *json = json_array();
+
+	for (size_t i = 0; i < record->event_count; i++)
+		json_push(&json, event_to_json(&record->events[i], record->started_ns, true));
+	return json;
+}
+
+static int64_t ran_ns(const struct record *record)
+{
+	return (record->ended_ns ?: clock_now_ns()) - record->started_ns;
+}
+
+static json_t *report_json(const struct run *run)
+{
+	static const char *const stops[] = { NULL, "policy", "timeout" };
+	const struct record *record = run->record;
+	char host[HOST_NAME_MAX + 1], user[USER_NAME_MAX];
+
+	host_name(host);
+	identity_user_name(getuid(), user);
+	return json_members(
+		{ "schema", json_integer(REPORT_SCHEMA) },
+		{ "lease_id", json_text_or_null(run->lease ? run->lease->claim.id : NULL) },
+		{ "host", json_text_or_null(host) }, { "user", json_text(user) },
+		{ "note", json_text_or_null(run->note) }, { "command", command_json(run->command) },
+		{ "started_at", json_timestamp(record->started_wall_ns) },
+		{ "waited_s", json_seconds(record->waited_ns) },
+		{ "ran_s", json_seconds(ran_ns(record)) },
+		{ "attempt", json_integer(record->attempt) }, { "exit", exit_json(record) },
+		{ "stopped_by", json_text_or_null(stops[record->stop]) },
+		{ "verdict", json_text_or_null(verdict_name(record_verdict(record))) },
+		{ "reasons", reasons_json(record) },
+		{ "longest_blind_s",
+		  record->gpus.count ? json_seconds(record->longest_blind_ns) : json_null() },
+		{ "gpus", gpus_json(record) }, { "events", events_json(record) },
+		{ "events_omitted", json_integer((json_int_t)record->events_omitted) });
+}
+
+void report_write(const struct run *run)
+{
+	if (!*run->report.path)
+		return;
+
+	scoped_json json_t *json = report_json(run);
+	scoped_free char *text = json_render(json, true);
+	int r = text ? output_replace(&run->report, text) : -ENOMEM;
+
+	if (r < 0)
+		say(TONE_DOUBT, "cannot write the report to '%s': %s; the verdict was %s",
+		    run->report.path, strerror(-r),
+		    verdict_name(record_verdict(run->record)) ?: "none");
+}
+
+static void describe_reasons(const struct record *record, struct text *text)
+{
+	static const char *const phrases[EVENT_KIND_COUNT] = {
+		[EVENT_INTRUDER] = "someone else used the GPUs",
+		[EVENT_STRAY] = "the job used a GPU outside its lease",
+		[EVENT_TOLERATED] = "a tolerated process was at work",
+		[EVENT_UNATTRIBUTED] = "some use could not be attributed",
+		[EVENT_BLIND] = "not everything could be seen",
+		[EVENT_LEASE_LOST] = "the lease was lost",
+	};
+	const char *separator = ": ";
+
+	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
+		if (record->reasons & 1U << kind) {
+			text_add(text, "%s%s", separator, phrases[kind]);
+			separator = "; ";
+		}
+	}
+}
+
+void report_say_verdict(const struct run *run)
+{
+	static const enum tone tones[] = { TONE_PLAIN, TONE_GOOD, TONE_DOUBT, TONE_ALARM };
+	const struct record *record = run->record;
+	enum verdict verdict = record_verdict(record);
+	bool notable = verdict != VERDICT_CLEAN || run->waited_aloud;
+	char line[1024];
+	struct text text = TEXT(line);
+
+	if (verdict == VERDICT_NONE || !policy_speaks(run->policy, notable))
+		return;
+
+	text_add(&text, "verdict: %s (GPU ", verdict_name(verdict));
+	gpu_set_describe(gpu_list_to_set(&record->gpus), &text);
+	text_add(&text, ", %s)", format_duration(ran_ns(record)).text);
+	describe_reasons(record, &text);
+	say(tones[verdict], "%s", line);
+}

@@ -1,0 +1,29 @@
+/* All that one attempt at a job needs. The command fills it in, and owns what it points to. */
+#pragma once
+
+#include <signal.h>
+
+#include "gpu/sampler.h"
+#include "job/output.h"
+#include "job/record.h"
+#include "lock/lease.h"
+
+struct run {
+	const struct policy *policy;
+	char **command;
+	const char *note;
+	struct output report, events;
+	struct record *record;
+
+	/* Both are NULL if there is nothing to guard. */
+	struct lease *lease;
+	struct sampler *sampler;
+	bool waited_aloud;
+
+	/* For a job that we start. */
+	bool hide_gpus;
+	enum mask_form mask_form;
+	bool may_retry;
+	sigset_t caller_mask;
+	bool caller_ignores_children;
+};

@@ -1,0 +1,273 @@
+#include "job/sentry.h"
+
+#include "base/clock.h"
+#include "job/reaction.h"
+#include "job/report.h"
+#include "job/say.h"
+
+#define LEASE_CHECK_NS (200 * MSEC)
+#define HURRY_NS (500 * MSEC)
+/* Past these the next waiter takes over, to whom the GPU is simply busy. */
+#define OWN_DRAIN_NS (10 * SEC)
+#define VAGUE_DRAIN_NS (2 * SEC)
+
+static struct scene scene_of(const struct sentry *sentry)
+{
+	return (struct scene){ sampler_snapshot(sentry->run->sampler), &sentry->census,
+			       &sentry->board, &sentry->run->policy->tolerance };
+}
+
+/* It costs 4 ms a GPU, and shows only in the report. */
+static unsigned int energy_detail(const struct sentry *sentry)
+{
+	return *sentry->run->report.path ? SAMPLE_ENERGY : 0;
+}
+
+void sentry_open(struct sentry *sentry, const struct run *run)
+{
+	*sentry = (struct sentry){
+		.run = run,
+		.journal = { .record = run->record, .events = &run->events },
+		.leave_ns = NEVER,
+	};
+	if (!run->lease)
+		return;
+	census_init(&sentry->census);
+	patrol_open(&sentry->patrol, run->sampler, &run->lease->machine);
+	/* What went wrong in the queue says nothing about the run. */
+	(void)sampler_take_fault(run->sampler);
+}
+
+void sentry_begin(struct sentry *sentry, bool adopted)
+{
+	const struct run *run = sentry->run;
+	const struct record *record = run->record;
+
+	family_init(&sentry->family, record->job, adopted, run->sampler);
+	ending_init(&sentry->ending, &sentry->family, &sentry->journal, run->policy);
+	if (!run->lease)
+		return;
+
+	sentry->guard = (struct guard){ &sentry->journal, &sentry->family, &run->lease->claim };
+	for (unsigned int i = 0; i < record->gpus.count; i++)
+		guard_add_gpu(&sentry->guard, record->gpus.gpus[i], clock_now_ns());
+	sentry->patrol.leased = sentry->guard.leased;
+	patrol_summon(&sentry->patrol, 0, energy_detail(sentry));
+}
+
+static void read_board(struct sentry *sentry)
+{
+	struct lease *lease = sentry->run->lease;
+
+	(void)board_read(&sentry->board, &lease->state, &lease->machine, false);
+}
+
+static void claim(struct sentry *sentry, unsigned int gpu)
+{
+	struct lease *lease = sentry->run->lease;
+	const struct posting *holder = board_holder(&sentry->board, gpu);
+	struct gpu_set refused;
+	struct error error;
+
+	if (!holder && lease_take(lease, gpu_set_of(gpu), &refused, &error) == 0) {
+		if (policy_speaks(sentry->run->policy, false))
+			say_in_passing(TONE_PLAIN, "claimed GPU %u for pid %d, lease %s", gpu,
+				       lease->claim.root.pid, lease->claim.id);
+		return;
+	}
+	if (!gpu_set_has(sentry->held_by_others, gpu))
+		say_in_passing(TONE_DOUBT, "watching GPU %u without claiming it: %s%s holds it",
+			       gpu, holder ? "lease " : "someone else",
+			       holder ? holder->claim.id : "");
+	gpu_set_add(&sentry->held_by_others, gpu);
+}
+
+static void check_lease(struct sentry *sentry)
+{
+	struct lease *lease = sentry->run->lease;
+	struct gpu_set lost = gpu_set_minus(lease_mend(lease), sentry->lost);
+	struct gpu_set unclaimed = gpu_set_minus(sentry->guard.leased, lease->claim.gpus);
+
+	sentry->lease_check_ns = clock_after(LEASE_CHECK_NS);
+	sentry->lost = gpu_set_or(sentry->lost, lost);
+	if (gpu_set_count(lost))
+		journal_add_for_gpus(&sentry->journal, EVENT_LEASE_LOST, lost,
+				     "its files in the state directory were deleted, and it could "
+				     "not be taken again");
+
+	if (!sentry->claims || sentry->stage != SENTRY_WATCHING || !gpu_set_count(unclaimed))
+		return;
+	read_board(sentry);
+	gpu_set_foreach(gpu, unclaimed)
+		claim(sentry, gpu);
+}
+
+static void follow(struct sentry *sentry, const struct snapshot *snapshot)
+{
+	for (unsigned int i = 0; i < snapshot->usage_count; i++) {
+		const struct usage *usage = &snapshot->usages[i];
+
+		if (gpu_set_has(sentry->guard.leased, usage->gpu) ||
+		    family_judge(&sentry->family, &sentry->census, &snapshot->gpus[usage->gpu],
+				 usage->pid) != KIN_OWN)
+			continue;
+		snapshot_copy(&sentry->run->lease->machine, snapshot);
+		record_add_gpu(sentry->run->record, snapshot, usage->gpu);
+		guard_add_gpu(&sentry->guard, usage->gpu, snapshot->taken_ns);
+		patrol_summon(&sentry->patrol, 0, energy_detail(sentry));
+		sentry->lease_check_ns = 0;
+	}
+}
+
+static void judge(struct sentry *sentry, const struct scene *scene)
+{
+	if (sentry->follows)
+		follow(sentry, scene->snapshot);
+	guard_judge(&sentry->guard, scene);
+	record_add_readings(sentry->run->record, scene->snapshot);
+	react_to_visits(&sentry->guard, scene, sentry->run->policy, &sentry->ending);
+
+	sentry->patrol.leased = sentry->guard.leased;
+	sentry->patrol.load_interval_ns = guard_load_interval_ns(&sentry->guard);
+	/* To ask about a GPU that hangs blinds us for seconds, which a clean run cannot afford. */
+	sentry->patrol.forgive = sentry->run->record->reasons;
+}
+
+/* How long after the job's end it is worth waiting for what is still on its GPUs. */
+static int64_t drain_ns(const struct sentry *sentry, const struct scene *scene)
+{
+	int64_t patience_ns = 0;
+
+	gpu_set_foreach(gpu, sentry->run->lease->claim.gpus) {
+		if (!gpu_answered(&scene->snapshot->gpus[gpu]))
+			continue;
+		if (occupancy_excess_bytes(scene, gpu))
+			patience_ns = VAGUE_DRAIN_NS;
+
+		snapshot_foreach_usage(usage, scene->snapshot, gpu) {
+			const struct tenant *tenant = census_find(scene->census, usage->pid);
+			enum kinship kin = family_judge(&sentry->family, scene->census,
+							&scene->snapshot->gpus[gpu], usage->pid);
+
+			if (kin == KIN_OWN && !process_running(tenant->ref))
+				return OWN_DRAIN_NS;
+			if (tenant->match == TENANT_UNMATCHED && !occupancy_tolerates(scene, usage))
+				patience_ns = VAGUE_DRAIN_NS;
+		}
+	}
+	return patience_ns;
+}
+
+static void drain(struct sentry *sentry, const struct scene *scene)
+{
+	int64_t since_ns = clock_now_ns() - sentry->closed_ns;
+
+	sentry->stage = since_ns < drain_ns(sentry, scene) ? SENTRY_DRAINING : SENTRY_DONE;
+	patrol_summon(&sentry->patrol, clock_after(later(2 * MSEC, since_ns / 16)), 0);
+}
+
+static void take_snapshot(struct sentry *sentry)
+{
+	struct scene scene = scene_of(sentry);
+
+	/* Whether a newcomer has a lease of its own bears on what it is to us. */
+	if (census_update(&sentry->census, scene.snapshot))
+		read_board(sentry);
+	if (sentry->stage != SENTRY_DRAINING)
+		judge(sentry, &scene);
+	/* While a summons stands, this sample was asked for before it. */
+	if (sentry->stage != SENTRY_WATCHING && sentry->patrol.summoned_ns == NEVER)
+		drain(sentry, &scene);
+}
+
+static int64_t keep_watch(struct sentry *sentry)
+{
+	struct guard *guard = &sentry->guard;
+	bool judging = sentry->stage != SENTRY_DRAINING;
+	struct error error;
+	int r = patrol_advance(&sentry->patrol, &error);
+	const char *fault = sampler_take_fault(sentry->run->sampler);
+
+	if (judging && (fault || (r < 0 && r != -EAGAIN)))
+		guard_go_blind(guard, guard->leased, fault ?: error.text);
+	if (r == 0)
+		take_snapshot(sentry);
+	if (clock_now_ns() >= sentry->lease_check_ns)
+		check_lease(sentry);
+
+	int64_t due_ns = judging ? guard_mind_gaps(guard, clock_now_ns()) : NEVER;
+	bool silent = clock_now_ns() - sentry->patrol.asked_ns > GUARD_BLIND_NS &&
+		      sampler_busy(sentry->run->sampler);
+
+	/* A driver that does not answer has told us all that it will. */
+	if (sentry->stage != SENTRY_WATCHING && (silent || (r < 0 && r != -EAGAIN)))
+		sentry->stage = SENTRY_DONE;
+	return earlier(due_ns, sentry->lease_check_ns);
+}
+
+static void see_job_gone(struct sentry *sentry)
+{
+	sentry->closed_ns = clock_now_ns();
+	if (sentry->run->policy->orphans == ORPHANS_WAIT)
+		sentry->run->record->ended_ns = sentry->closed_ns;
+	sentry->stage = sentry->run->lease ? SENTRY_LAST_LOOK : SENTRY_DONE;
+	sentry->lease_check_ns = 0;
+	patrol_summon(&sentry->patrol, 0, energy_detail(sentry));
+}
+
+bool sentry_advance(struct sentry *sentry)
+{
+	sentry->due_ns = NEVER;
+	if (sentry->stage == SENTRY_WATCHING) {
+		sentry->due_ns = earlier(react_to_time(sentry->run->policy, &sentry->ending),
+					 family_track(&sentry->family));
+		if (ending_advance(&sentry->ending))
+			see_job_gone(sentry);
+	}
+	if (sentry->stage != SENTRY_DONE && sentry->run->lease)
+		sentry->due_ns = earlier(sentry->due_ns, keep_watch(sentry));
+
+	if (sentry->stage == SENTRY_WATCHING)
+		sentry->due_ns = earlier(sentry->due_ns, sentry->ending.due_ns);
+	else if (sentry->stage == SENTRY_DRAINING && clock_now_ns() >= sentry->leave_ns)
+		sentry->stage = SENTRY_DONE;
+	return sentry->stage != SENTRY_DONE;
+}
+
+void sentry_sleep(struct sentry *sentry, struct pollfd fds[SENTRY_CALLER_FDS], int64_t deadline_ns)
+{
+	struct pollfd all[SENTRY_CALLER_FDS + PATROL_FDS];
+	nfds_t count = SENTRY_CALLER_FDS;
+
+	memcpy(all, fds, SENTRY_CALLER_FDS * sizeof(*fds));
+	if (sentry->run->lease) {
+		deadline_ns = earlier(deadline_ns, patrol_prepare(&sentry->patrol, all + count));
+		count += PATROL_FDS;
+	}
+	clock_poll(all, count, earlier(deadline_ns, sentry->due_ns));
+	memcpy(fds, all, SENTRY_CALLER_FDS * sizeof(*fds));
+}
+
+void sentry_hurry(struct sentry *sentry)
+{
+	ending_order(&sentry->ending, SIGKILL, HURRY_NS);
+	sentry->leave_ns = earlier(sentry->leave_ns, clock_after(HURRY_NS));
+}
+
+void sentry_close(struct sentry *sentry)
+{
+	const struct run *run = sentry->run;
+
+	if (run->lease)
+		lease_release(run->lease);
+	report_write(run);
+	report_say_verdict(run);
+
+	if (run->lease)
+		patrol_close(&sentry->patrol);
+	guard_clear(&sentry->guard);
+	board_clear(&sentry->board);
+	census_clear(&sentry->census);
+	ending_clear(&sentry->ending);
+	family_clear(&sentry->family);
+}

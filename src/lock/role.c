@@ -1,0 +1,75 @@
+#include "lock/role.h"
+
+#include "base/scoped.h"
+
+enum gpu_state gpu_state_of(const struct scene *scene, unsigned int gpu)
+{
+	if (board_holder(scene->board, gpu))
+		return GPU_LEASED;
+
+	enum occupancy_state state = occupancy_of(scene, gpu).state;
+
+	return state == OCCUPANCY_FREE	 ? GPU_FREE
+	       : state == OCCUPANCY_BUSY ? GPU_BUSY
+					 : GPU_UNKNOWN;
+}
+
+const char *gpu_state_name(enum gpu_state state)
+{
+	static const char *const names[] = { "free", "leased", "busy", "unknown" };
+
+	return names[state];
+}
+
+static bool holder_tolerates(const struct scene *scene, const struct claim *holder,
+			     const struct usage *usage)
+{
+	scoped(tolerance_clear) struct tolerance tolerance = { 0 };
+	struct scene as_holder = *scene;
+	char rules[CLAIM_RULES_MAX], *rest = rules;
+	struct error ignored;
+
+	text_set(rules, holder->tolerates);
+	while (rest)
+		(void)tolerance_add(&tolerance, strsep(&rest, "\n"), &ignored);
+	as_holder.tolerance = &tolerance;
+	return occupancy_tolerates(&as_holder, usage);
+}
+
+static bool is_of_a_holder(const struct board *board, const struct tenant *tenant, unsigned int gpu)
+{
+	board_foreach(posting, board)
+		if (gpu_set_has(posting->claim.gpus, gpu) && posting->local &&
+		    tenant_descends_from(tenant, posting->claim.root))
+			return true;
+	return false;
+}
+
+enum role role_of(const struct scene *scene, const struct usage *usage)
+{
+	const struct tenant *tenant = census_find(scene->census, usage->pid);
+	const struct posting *holder = board_holder(scene->board, usage->gpu);
+
+	if (is_of_a_holder(scene->board, tenant, usage->gpu))
+		return ROLE_JOB;
+	if (board_lease_of(scene->board, &tenant->lineage))
+		return ROLE_STRAY;
+	if (!holder)
+		return occupancy_tolerates(scene, usage) ? ROLE_TOLERATED : ROLE_UNLEASED;
+	if (holder_tolerates(scene, &holder->claim, usage))
+		return ROLE_TOLERATED;
+
+	/* It takes knowing both the process and the holder's job to tell them apart. */
+	bool comparable =
+		tenant->match == TENANT_KNOWN && holder->local && holder->claim.root.start_ticks;
+
+	return comparable ? ROLE_INTRUDER : ROLE_UNATTRIBUTED;
+}
+
+const char *role_name(enum role role)
+{
+	static const char *const names[] = { "job",	  "intruder", "stray",
+					     "tolerated", "unleased", "unattributed" };
+
+	return names[role];
+}
