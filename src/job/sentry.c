@@ -48,7 +48,11 @@ void sentry_begin(struct sentry *sentry, bool adopted)
 	if (!run->lease)
 		return;
 
-	sentry->guard = (struct guard){ &sentry->journal, &sentry->family, &run->lease->claim };
+	sentry->guard = (struct guard){
+		.journal = &sentry->journal,
+		.family = &sentry->family,
+		.claim = &run->lease->claim,
+	};
 	for (unsigned int i = 0; i < record->gpus.count; i++)
 		guard_add_gpu(&sentry->guard, record->gpus.gpus[i], clock_now_ns());
 	sentry->patrol.leased = sentry->guard.leased;
