@@ -26,13 +26,19 @@ void record_add_gpu(struct record *record, const struct snapshot *machine, unsig
 	gpu_list_add(&record->gpus, gpu);
 }
 
-static void add_readings(struct gpu_account *account, const struct gpu *gpu)
+static void add_readings(struct gpu_account *account, const struct gpu *gpu, int64_t now_ns)
 {
 	struct reading first_mj = account->first_energy_mj;
 
 	reading_raise(&account->peak_memory_bytes, gpu->used_bytes);
-	account->utilization_sum += gpu->utilization_percent.value;
-	account->utilization_count += gpu->utilization_percent.known;
+	if (gpu->utilization_percent.known) {
+		uint64_t span_us =
+			1 + (uint64_t)(now_ns - (account->utilization_read_ns ?: now_ns)) / 1000;
+
+		account->percent_us += gpu->utilization_percent.value * span_us;
+		account->measured_us += span_us;
+		account->utilization_read_ns = now_ns;
+	}
 	if (!first_mj.known)
 		account->first_energy_mj = gpu->energy_mj;
 	else if (gpu->energy_mj.known && gpu->energy_mj.value >= first_mj.value)
@@ -46,7 +52,8 @@ void record_add_readings(struct record *record, const struct snapshot *snapshot)
 
 		if (gpu < snapshot->gpu_count &&
 		    strcmp(snapshot->gpus[gpu].is.id, record->accounts[gpu].is.id) == 0)
-			add_readings(&record->accounts[gpu], &snapshot->gpus[gpu]);
+			add_readings(&record->accounts[gpu], &snapshot->gpus[gpu],
+				     snapshot->taken_ns);
 	}
 }
 

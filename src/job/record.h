@@ -32,7 +32,9 @@ enum {
 struct gpu_account {
 	struct gpu_identity is;
 	struct reading peak_memory_bytes, first_energy_mj, energy_mj;
-	uint64_t utilization_sum, utilization_count;
+	/* Each reading stands for the time since the one before. */
+	int64_t utilization_read_ns;
+	uint64_t percent_us, measured_us;
 };
 
 struct record {

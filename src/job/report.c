@@ -40,13 +40,13 @@ static json_t *reasons_json(const struct record *record)
 
 static json_t *account_json(const struct gpu_account *account, unsigned int gpu)
 {
-	uint64_t count = account->utilization_count;
-	uint64_t permille = count ? (10 * account->utilization_sum + count / 2) / count : 0;
+	uint64_t span_us = account->measured_us;
+	uint64_t permille = span_us ? (10 * account->percent_us + span_us / 2) / span_us : 0;
 	json_t *json = gpu_describe(&account->is, gpu);
 
 	json_extend(
 		&json, { "peak_memory_bytes", json_reading(account->peak_memory_bytes) },
-		{ "mean_utilization", count ? json_real((double)permille / 1000) : json_null() },
+		{ "mean_utilization", span_us ? json_real((double)permille / 1000) : json_null() },
 		{ "energy_j", account->energy_mj.known
 				      ? json_real((double)account->energy_mj.value / 1000)
 				      : json_null() });
