@@ -5,6 +5,7 @@
 #   make demo              show gpudibs at work on a simulated machine
 #   make test              unit and end-to-end tests
 #   make test-integration  tests with PyTorch and the vendors' tools, which are large downloads
+#   make test-hardware     tests on the first real NVIDIA GPU, which must be idle
 #   make bench             measure how soon an intruder is noticed
 #   make lint              check the layout of the code, and analyse it
 #   make format            lay the code out
@@ -41,8 +42,8 @@ WITH_PATH = PATH="$(abspath $(BUILD))/bin:$$PATH"
 MAKEFLAGS += --no-print-directory
 # The targets share one build directory, and apt's lock.
 .NOTPARALLEL:
-.PHONY: all install demo test test-unit test-e2e test-integration bench lint lint-c lint-python \
-	lint-env format clean
+.PHONY: all install demo test test-unit test-e2e test-integration test-hardware bench lint lint-c \
+	lint-python lint-env format clean
 
 all:
 	@scripts/packages $(BUILD_PACKAGES)
@@ -70,6 +71,10 @@ test-e2e: all
 test-integration: all
 	scripts/integration-env $(INTEGRATION_ENV)
 	$(WITH_BUILD) $(INTEGRATION_ENV)/bin/python -m pytest -rfEs tests/integration $(PYTEST_FLAGS)
+
+test-hardware: all
+	@scripts/packages $(E2E_PACKAGES)
+	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs tests/hardware $(PYTEST_FLAGS)
 
 bench: all
 	@scripts/packages python3

@@ -27,3 +27,4 @@ add_executable(gpudibs
   cli/status.c cli/status_json.c cli/status_table.c cli/wait.c cli/watch.c)
 target_link_libraries(gpudibs PRIVATE gpudibs_core)
 install(TARGETS gpudibs)
+install(FILES ${PROJECT_SOURCE_DIR}/man/gpudibs.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
