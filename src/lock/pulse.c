@@ -61,11 +61,9 @@ int pulse_feel(int dir_fd, const char *name, struct stat *ret_stat)
 
 		if (got < 0)
 			return take_fd(&fd);
-		if (got > 0)
-			return -ENOENT;
-		/* A pipe also ends when its owner has just replaced it. */
+		/* A pipe also ends, with or without a farewell, when its owner has replaced it. */
 		if (file_still_at(fd, dir_fd, name))
-			return -EOWNERDEAD;
+			return got > 0 ? -ENOENT : -EOWNERDEAD;
 	}
 	return -ENOENT;
 }
