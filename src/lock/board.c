@@ -177,6 +177,17 @@ const struct posting *board_find_lease(const struct board *board, const char *id
 	return NULL;
 }
 
+bool board_draws_from(const struct board *board, const struct claim *inner,
+		      const struct posting *outer)
+{
+	const struct posting *parent = board_find_lease(board, inner->parent);
+
+	/* Bounded, since anyone can write claims that name each other. */
+	for (size_t depth = 0; parent && parent != outer && depth < board->count; depth++)
+		parent = board_find_lease(board, parent->claim.parent);
+	return parent == outer;
+}
+
 const struct posting *board_holder(const struct board *board, unsigned int gpu)
 {
 	/* A lease was asked for before any that draws from it. */
@@ -196,16 +207,23 @@ const struct posting *board_lease_of(const struct board *board, const struct pro
 	return NULL;
 }
 
+/* An inner lease that outlives its parent must still keep away all who are not inside it. */
+static bool is_orphaned_rival(const struct board *board, const struct posting *posting,
+			      const struct claim *own)
+{
+	const char *parent = posting->claim.parent;
+
+	return *parent && strcmp(parent, own->id) != 0 && !board_find_lease(board, parent) &&
+	       !board_draws_from(board, own, posting);
+}
+
 struct gpu_set board_held_against(const struct board *board, const struct claim *own)
 {
 	struct gpu_set held = { 0 };
 
 	board_foreach(posting, board) {
 		const struct claim *other = &posting->claim;
-		/* An inner lease that outlives its parent must still keep outsiders away. */
-		bool counts = claim_is_peer(other, own) ||
-			      (!*own->parent && strcmp(other->parent, own->id) != 0 &&
-			       !board_find_lease(board, other->parent));
+		bool counts = claim_is_peer(other, own) || is_orphaned_rival(board, posting, own);
 
 		if (counts && strcmp(other->id, own->id) != 0)
 			held = gpu_set_or(held, other->gpus);

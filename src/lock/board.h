@@ -41,6 +41,10 @@ bool board_is_lively(int fd);
 
 const struct posting *board_find_lease(const struct board *board, const char *id);
 
+/* Whether @inner is inside @outer, at any depth. */
+bool board_draws_from(const struct board *board, const struct claim *inner,
+		      const struct posting *outer);
+
 /* The outermost lease on @gpu, or NULL. */
 const struct posting *board_holder(const struct board *board, unsigned int gpu);
 

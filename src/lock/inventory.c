@@ -45,7 +45,7 @@ static int parse_gpu(const json_t *json, struct gpu *ret)
 	text_set(ret->is.uuid, json_get_text(json, "uuid"));
 	text_set(ret->is.pci, json_get_text(json, "pci"));
 	text_set(ret->is.name, json_get_text(json, "name"));
-	return *ret->is.id ? 0 : -EINVAL;
+	return 0;
 }
 
 static json_t *read_own(const struct state *state)

@@ -218,11 +218,16 @@ const struct posting *lease_find_outer(const struct board *board, const char *id
 	const struct posting *named = board_find_lease(board, id ?: "");
 	struct process process;
 
-	if (named || !board->count)
+	if (!board->count || process_read(pid, &process) < 0 ||
+	    tree_lineage(&process, &lineage) < 0)
 		return named;
 
-	/* sudo, tox and env -i drop the variable, and waiting for our own ancestor never ends. */
-	if (process_read(pid, &process) < 0 || tree_lineage(&process, &lineage) < 0)
-		return NULL;
-	return board_lease_of(board, &lineage);
+	/*
+	 * Waiting for our own ancestor never ends, and the variable may not name it: sudo, tox and
+	 * env -i drop it, and a saved environment brings back that of a lease further out.
+	 */
+	const struct posting *around = board_lease_of(board, &lineage);
+
+	return !named || (around && board_draws_from(board, &around->claim, named)) ? around
+										    : named;
 }

@@ -36,5 +36,5 @@ struct gpu_set lease_mend(struct lease *lease);
 /* Gives back the GPUs or the place in the queue. The lease can be used again. */
 void lease_release(struct lease *lease);
 
-/* The lease that @pid runs inside: the one that @id names, if any, or else an ancestor's. */
+/* The lease that @pid runs inside: an ancestor's, unless @id names an unrelated one. */
 const struct posting *lease_find_outer(const struct board *board, const char *id, pid_t pid);

@@ -1,6 +1,6 @@
 #include "lock/line.h"
 
-static bool is_ahead(const struct posting *posting, const struct claim *own)
+bool line_is_ahead(const struct posting *posting, const struct claim *own)
 {
 	const struct claim *other = &posting->claim;
 
@@ -27,7 +27,7 @@ struct standing line_stand(const struct board *board, const struct claim *own,
 	struct standing standing = { .place = 1, .held = board_held_against(board, own) };
 
 	board_foreach(posting, board) {
-		if (!is_ahead(posting, own))
+		if (!line_is_ahead(posting, own))
 			continue;
 
 		struct gpu_set wants = wanted_by(&posting->claim);
@@ -50,7 +50,7 @@ const struct posting *line_blocker(const struct board *board, const struct claim
 	const struct posting *waiter = NULL, *holder = NULL;
 
 	board_foreach(posting, board) {
-		if (is_ahead(posting, own) &&
+		if (line_is_ahead(posting, own) &&
 		    gpu_set_has(gpu_set_or(wanted_by(&posting->claim), reported_busy(posting, own)),
 				gpu))
 			waiter = posting;

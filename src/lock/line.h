@@ -13,6 +13,9 @@ struct standing {
 	bool moving;		 /* An earlier waiter is about to be served. */
 };
 
+/* Whether @posting is a waiter that has to be served before @own. */
+bool line_is_ahead(const struct posting *posting, const struct claim *own);
+
 struct standing line_stand(const struct board *board, const struct claim *own,
 			   struct gpu_set eligible);
 

@@ -9,11 +9,14 @@
 /* News of a death can come before its locks and memory are free, and those raise no event. */
 #define FIRST_PAUSE_NS (2 * MSEC)
 #define LONGEST_PAUSE_NS SEC
-#define CONTENTION_NS (250 * MSEC)
+#define CONTENTION_NS SEC
+/* Long enough for every holder and waiter to put back what was deleted. */
+#define MENDING_NS (1500 * MSEC)
+#define UPSETS_MAX 3
 /* Far down the line, a turn only refreshes what we tell the user. */
 #define IDLE_PAUSE_NS (20 * SEC)
 #define FRESH_SAMPLE_NS (500 * MSEC)
-/* This many start the driver just to name an unleased process that is in their way. */
+/* This many start the driver just to learn what is holding up those ahead of them. */
 #define CURIOUS_PLACES 8
 
 void queue_join(struct queue *queue, struct lease *lease, struct sampler *sampler,
@@ -47,6 +50,38 @@ struct scene queue_scene(const struct queue *queue)
 static struct gpu_set eligible(const struct queue *queue)
 {
 	return gpu_list_to_set(&queue->demand.eligible);
+}
+
+/* The GPUs that only unleased use could keep from us. */
+static struct gpu_set within_reach(const struct queue *queue)
+{
+	return gpu_set_minus(line_own_business(&queue->standing, eligible(queue)),
+			     queue->standing.held);
+}
+
+/* Lost, when last seen, and so in nobody's claim. */
+static struct gpu_set nameless(const struct queue *queue)
+{
+	struct gpu_set gpus = { 0 };
+
+	gpu_set_foreach(gpu, eligible(queue))
+		if (!*queue->lease->machine.gpus[gpu].is.id)
+			gpu_set_add(&gpus, gpu);
+	return gpus;
+}
+
+/* Locked for longer than it takes anyone to put up a claim, or to finish dying. */
+static struct gpu_set jammed(const struct queue *queue)
+{
+	bool long_enough = clock_now_ns() - queue->contended_ns > CONTENTION_NS;
+
+	return long_enough ? queue->contended : (struct gpu_set){ 0 };
+}
+
+static void forget_sample(struct queue *queue)
+{
+	queue->busy = queue->unknown = queue->contended = (struct gpu_set){ 0 };
+	queue->outdated = false;
 }
 
 /* Reads the claims, and works out what we want and where we stand. */
@@ -84,7 +119,8 @@ static int publish(struct queue *queue, const struct claim *published, struct er
 	claim->undecided = !queue->lease->machine.gpu_count;
 	claim->count = queue->demand.count;
 	claim->busy = gpu_set_and(gpu_set_or(queue->busy, queue->standing.busy), eligible(queue));
-	claim->wants = line_wants(&queue->demand, gpu_set_or(claim->busy, queue->unknown));
+	claim->wants = line_wants(
+		&queue->demand, gpu_set_or(gpu_set_or(claim->busy, queue->unknown), jammed(queue)));
 
 	bool same = queue->lease->pulse_fd >= 0 && claim->undecided == published->undecided &&
 		    claim->count == published->count && claim_is_peer(claim, published) &&
@@ -123,19 +159,66 @@ static bool follow_blockers(struct queue *queue)
 	return true;
 }
 
+static void back_off(struct queue *queue, unsigned int factor)
+{
+	queue->turn_ns = clock_after(earlier(queue->pause_ns * factor, LONGEST_PAUSE_NS));
+	queue->pause_ns = earlier(2 * queue->pause_ns, LONGEST_PAUSE_NS);
+}
+
 static void plan_sleep(struct queue *queue)
 {
-	struct gpu_set open = gpu_set_minus(line_own_business(&queue->standing, eligible(queue)),
-					    queue->standing.held);
 	struct gpu_set unusable = gpu_set_or(queue->busy, queue->contended);
-	bool followed = follow_blockers(queue);
+	bool settled = queue_is_settled(queue);
 
-	if (!followed || queue->standing.blind_ahead || gpu_set_overlap(open, unusable)) {
-		queue->turn_ns = clock_after(queue->pause_ns);
-		queue->pause_ns = earlier(2 * queue->pause_ns, LONGEST_PAUSE_NS);
+	queue->has_waited |= settled;
+	if (queue->outdated)
+		queue->pause_ns = FIRST_PAUSE_NS;
+	if (!follow_blockers(queue) || queue->outdated ||
+	    gpu_set_overlap(within_reach(queue), unusable)) {
+		back_off(queue, 1);
+	} else if (!settled || queue->standing.blind_ahead) {
+		/* Only the next in line hears of a grant, so the rest have to ask again. */
+		back_off(queue, queue->standing.place);
 	} else {
 		queue->turn_ns = clock_after(queue->follows_waiters_only ? IDLE_PAUSE_NS : BEAT_NS);
 	}
+}
+
+static bool must_look(const struct queue *queue)
+{
+	const struct standing *standing = &queue->standing;
+
+	if (!queue->lease->machine.gpu_count)
+		return queue->distrust_inventory || !standing->blind_ahead;
+
+	struct gpu_set useless = gpu_set_or(standing->busy, nameless(queue));
+	struct gpu_set wants = line_wants(&queue->demand, useless);
+	bool may_be_next = gpu_set_count(line_own_business(standing, wants));
+	/* If the driver hangs, each would otherwise find that out only after the one before. */
+	bool stalled = standing->moving && !queue->answered && !queue->has_waited &&
+		       clock_now_ns() - queue->lease->claim.order > LONGEST_PAUSE_NS / 2;
+	bool curious = stalled || gpu_set_overlap(useless, eligible(queue));
+
+	return may_be_next || (curious && standing->place <= CURIOUS_PLACES);
+}
+
+/* With the claims and locks deleted, every GPU looks free and we seem to be first. */
+static int mend(struct queue *queue, struct error *error)
+{
+	struct lease *lease = queue->lease;
+
+	queue->upsets = lease_intact(lease) ? 0 : queue->upsets + 1;
+	if (!queue->upsets)
+		return 0;
+	if (queue->upsets > UPSETS_MAX)
+		return error_set(error, -ESTALE,
+				 "the state directory %s was deleted and cannot be put back; see "
+				 "what deletes it, or have everyone who shares these GPUs "
+				 "set " STATE_VARIABLE " to another",
+				 lease->state.path);
+	(void)lease_mend(lease);
+	queue->turn_ns = clock_after(MENDING_NS);
+	return -EAGAIN;
 }
 
 static int start_turn(struct queue *queue, struct error *error)
@@ -144,32 +227,28 @@ static int start_turn(struct queue *queue, struct error *error)
 	struct claim published = lease->claim;
 
 	unfollow(queue);
-	(void)lease_mend(lease);
 	if (!lease->machine.gpu_count && !queue->distrust_inventory)
 		inventory_load(&lease->state, &lease->machine);
 
-	int r = survey(queue, error);
+	int r = mend(queue, error) ?: survey(queue, error);
 
 	if (r < 0)
 		return r;
 
-	struct gpu_set own_business = line_own_business(&queue->standing, eligible(queue));
-	bool curious = gpu_set_overlap(queue->standing.busy, eligible(queue)) &&
-		       queue->standing.place <= CURIOUS_PLACES;
-	bool must_look = lease->machine.gpu_count
-				 ? gpu_set_count(own_business) > 0 || curious
-				 : queue->distrust_inventory || !queue->standing.blind_ahead;
+	bool looks = must_look(queue);
 
-	if (must_look) {
-		queue->held_when_asked = queue->standing.held;
+	if (looks) {
+		queue->ours_when_asked = within_reach(queue);
 		sampler_ask(queue->sampler, gpu_set_first(GPU_MAX), gpu_set_first(GPU_MAX),
 			    SAMPLE_UTILIZATION, true);
 	} else {
 		queue->looked = false;
-		queue->busy = queue->unknown = queue->contended = (struct gpu_set){ 0 };
+		queue->contended_ns = 0;
+		forget_sample(queue);
+		queue->unknown = nameless(queue);
 	}
 	r = publish(queue, &published, error);
-	if (r == 0 && !must_look)
+	if (r == 0 && !looks)
 		plan_sleep(queue);
 	return r < 0 ? r : -EAGAIN;
 }
@@ -178,9 +257,10 @@ static int start_turn(struct queue *queue, struct error *error)
 static struct gpu_set assess(struct queue *queue)
 {
 	struct gpu_set free_gpus = { 0 };
+	struct gpu_set released = gpu_set_minus(within_reach(queue), queue->ours_when_asked);
 	struct scene scene = queue_scene(queue);
 
-	queue->busy = queue->unknown = queue->contended = (struct gpu_set){ 0 };
+	forget_sample(queue);
 	census_update(&queue->census, scene.snapshot);
 	gpu_set_foreach(gpu, gpu_set_minus(eligible(queue), queue->standing.held)) {
 		/* Whatever runs on the outer lease's GPUs may be waiting for us. */
@@ -190,9 +270,8 @@ static struct gpu_set assess(struct queue *queue)
 
 		if (state == OCCUPANCY_UNKNOWN)
 			gpu_set_add(&queue->unknown, gpu);
-		else if (gpu_set_has(queue->held_when_asked, gpu))
-			/* The sample is older than the release. */
-			gpu_set_add(&queue->contended, gpu);
+		else if (gpu_set_has(released, gpu))
+			queue->outdated = true; /* The sample is older than the release. */
 		else
 			gpu_set_add(state == OCCUPANCY_FREE ? &free_gpus : &queue->busy, gpu);
 	}
@@ -204,12 +283,14 @@ static int try_to_take(struct queue *queue, struct error *error)
 	struct gpu_set available = line_own_business(&queue->standing, assess(queue));
 	struct gpu_list chosen = line_choose(&queue->demand, available);
 
+	if (chosen.count && clock_now_ns() - queue->lease->machine.taken_ns > FRESH_SAMPLE_NS) {
+		queue->outdated = true;
+		return -EAGAIN;
+	}
 	/* A GPU that is locked without a claim must not keep us from the others. */
 	while (chosen.count) {
-		struct gpu_set refused = available;
-		bool fresh = clock_now_ns() - queue->lease->machine.taken_ns < FRESH_SAMPLE_NS;
-		int r = fresh ? lease_take(queue->lease, gpu_list_to_set(&chosen), &refused, error)
-			      : -EBUSY;
+		struct gpu_set refused;
+		int r = lease_take(queue->lease, gpu_list_to_set(&chosen), &refused, error);
 
 		if (r == 0)
 			queue->granted = chosen;
@@ -232,13 +313,15 @@ static int finish_turn(struct queue *queue, struct error *error)
 	queue->answered = queue->looked = true;
 	queue->driver_fault.text[0] = '\0';
 
-	int r = survey(queue, error);
+	int r = mend(queue, error) ?: survey(queue, error);
 
 	if (r < 0 || !queue->demand.count)
 		return r;
 	r = try_to_take(queue, error);
 	if (r != -EAGAIN)
 		return r;
+	queue->contended_ns =
+		gpu_set_count(queue->contended) ? queue->contended_ns ?: clock_now_ns() : 0;
 	r = publish(queue, &published, error);
 	plan_sleep(queue);
 	return r < 0 ? r : -EAGAIN;
@@ -250,8 +333,8 @@ static int endure_fault(struct queue *queue, struct error *error)
 	struct claim published = queue->lease->claim;
 
 	queue->driver_fault = *error;
+	forget_sample(queue);
 	queue->unknown = eligible(queue);
-	queue->busy = queue->contended = (struct gpu_set){ 0 };
 	queue->turn_ns = clock_after(LONGEST_PAUSE_NS);
 
 	int r = publish(queue, &published, error);
@@ -268,10 +351,8 @@ static void beat(struct queue *queue)
 			queue->turn_ns = 0;
 }
 
-int queue_advance(struct queue *queue, struct error *error)
+static int take_turn(struct queue *queue, struct error *error)
 {
-	if (clock_now_ns() >= queue->beat_ns)
-		beat(queue);
 	if (!sampler_busy(queue->sampler))
 		return clock_now_ns() >= queue->turn_ns ? start_turn(queue, error) : -EAGAIN;
 
@@ -279,7 +360,19 @@ int queue_advance(struct queue *queue, struct error *error)
 
 	if (r == 0)
 		return finish_turn(queue, error);
-	return r != -EAGAIN && queue->answered ? endure_fault(queue, error) : r;
+	return r != -EAGAIN && (queue->answered || queue->has_waited) ? endure_fault(queue, error)
+								      : r;
+}
+
+int queue_advance(struct queue *queue, struct error *error)
+{
+	if (clock_now_ns() >= queue->beat_ns)
+		beat(queue);
+
+	int r = take_turn(queue, error);
+
+	/* The directory may be deleted in the middle of a turn. */
+	return r == -ENOENT ? mend(queue, error) ?: r : r;
 }
 
 bool queue_sleep(struct queue *queue, int wake_fd, int64_t deadline_ns)
@@ -306,9 +399,9 @@ bool queue_is_settled(const struct queue *queue)
 	struct gpu_set gone = gpu_set_or(gpu_set_or(standing->held, standing->busy),
 					 gpu_set_or(queue->busy, queue->unknown));
 	bool hopeful = gpu_set_count(line_wants(&queue->demand, gone)) > 0;
-	bool contended = gpu_set_count(queue->contended) && queue->pause_ns <= CONTENTION_NS;
+	bool contended = !gpu_set_equal(queue->contended, jammed(queue));
 
-	if (sampler_busy(queue->sampler) || queue->lease->claim.undecided)
+	if (sampler_busy(queue->sampler) || queue->lease->claim.undecided || queue->upsets)
 		return false;
-	return !hopeful || !(standing->moving || contended);
+	return !hopeful || !(standing->moving || contended || queue->outdated);
 }

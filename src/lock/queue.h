@@ -24,7 +24,11 @@ struct queue {
 	struct gpu_list granted;
 
 	bool answered, distrust_inventory;
-	struct gpu_set held_when_asked;
+	bool has_waited;      /* For others, and not just for its turn to ask the driver. */
+	bool outdated;	      /* The last sample was too old to grant on. */
+	unsigned int upsets;  /* Turns in a row that found our files deleted. */
+	int64_t contended_ns; /* Since when @contended has not been empty; 0 if it is. */
+	struct gpu_set ours_when_asked; /* Others may have used the rest since the sample. */
 	int64_t turn_ns, beat_ns, pause_ns;
 	struct pollfd followed[GPU_MAX];
 	size_t followed_count;

@@ -15,16 +15,35 @@
 #define SHARED_MODE 01777
 #define OPEN_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
+static const char *remedy_for(int code)
+{
+	switch (-code) {
+	case ENOSPC:
+	case EDQUOT:
+		return "make room there";
+	case EACCES:
+	case EPERM:
+		return "make it and the directories in it writable for everyone (mode 1777)";
+	case EROFS:
+		return "mount it writable";
+	case ENOENT:
+		return "create the directory above it";
+	case ENOTDIR:
+	case ELOOP:
+		return "remove the file or link that stands where a directory should";
+	case EMFILE:
+		return "raise ulimit -n";
+	default:
+		return "mend that";
+	}
+}
+
 int state_fail(const struct state *state, struct error *error, int code)
 {
-	const char *remedy = code == -ENOSPC || code == -EDQUOT ? "make room there"
-			     : code == -EACCES ? "make it writable for everyone (chmod -R 1777)"
-					       : "mend that";
-
 	return error_set(error, code,
 			 "cannot use the state directory %s: %s; %s, or have everyone who shares "
 			 "these GPUs set " STATE_VARIABLE " to another",
-			 state->path, strerror(-code), remedy);
+			 state->path, strerror(-code), remedy_for(code));
 }
 
 /* Nobody may find it with the mode that our umask would give it. */
@@ -63,8 +82,7 @@ static int open_shared(int parent_fd, const char *name, int flags)
 	if (fd < 0)
 		return -errno;
 
-	/* systemd-tmpfiles deletes old files even if they are locked, but spares such a directory.
-	 */
+	/* systemd-tmpfiles deletes old files even if locked, but spares a locked directory. */
 	(void)flock(fd, LOCK_SH | LOCK_NB);
 	return fd;
 }
@@ -79,6 +97,14 @@ static int open_root(const char *path)
 	scoped_fd int parent_fd = open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	return parent_fd < 0 ? -errno : open_shared(parent_fd, basename(name), OPEN_FLAGS);
+}
+
+/* A GPU's lock is first needed at the end of the wait, which is too late to fail. */
+static int check_writable(int dir_fd)
+{
+	return faccessat(dir_fd, ".", W_OK | X_OK, 0) < 0 && (errno == EACCES || errno == EROFS)
+		       ? -errno
+		       : 0;
 }
 
 static struct state locate(void)
@@ -100,6 +126,8 @@ int state_open(struct error *error, struct state *ret)
 		r = state.gpus_fd = open_shared(state.root_fd, "gpus", OPEN_FLAGS | O_NOFOLLOW);
 	if (r >= 0)
 		r = state.claims_fd = open_shared(state.root_fd, "claims", OPEN_FLAGS | O_NOFOLLOW);
+	if (r >= 0)
+		r = check_writable(state.gpus_fd) ?: check_writable(state.claims_fd);
 	if (r < 0)
 		return state_fail(&state, error, r);
 
