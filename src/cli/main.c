@@ -47,8 +47,7 @@ static const struct command *find_command(const char *name)
 	else
 		say(TONE_PLAIN,
 		    "unknown command '%s'; to run a job, use gpudibs run [OPTION]... -- COMMAND, "
-		    "or "
-		    "see gpudibs --help",
+		    "or see gpudibs --help",
 		    name);
 	return NULL;
 }

@@ -5,6 +5,9 @@
 
 /* Of each sort; gpudibs status has the rest. */
 #define NAMED_MAX 8
+#define ADVISED_PIDS_MAX 4
+/* So that long notes leave room in the line for what the user can do. */
+#define SHORT_NOTE_BYTES 48
 
 struct telling {
 	const struct queue *queue;
@@ -33,6 +36,17 @@ void obstacles_describe_claim(const struct posting *posting, bool figures, struc
 				 .text);
 }
 
+static void tell_claim(const struct telling *telling, const struct posting *posting)
+{
+	struct posting brief = *posting;
+	char start[SHORT_NOTE_BYTES + 1];
+
+	text_set(start, posting->claim.note);
+	if (strlen(posting->claim.note) > SHORT_NOTE_BYTES)
+		text_format(brief.claim.note, "%s...", start);
+	obstacles_describe_claim(&brief, telling->figures, telling->text);
+}
+
 static void tell_holders(const struct telling *telling, struct gpu_set held)
 {
 	const struct claim *own = &telling->queue->lease->claim;
@@ -45,13 +59,27 @@ static void tell_holders(const struct telling *telling, struct gpu_set held)
 		    named++ >= NAMED_MAX)
 			continue;
 		start_sentence(telling->text, gpus);
-		obstacles_describe_claim(posting, telling->figures, telling->text);
+		tell_claim(telling, posting);
 		held = gpu_set_minus(held, gpus);
 	}
 	if (gpu_set_count(held)) {
 		start_sentence(telling->text, held);
 		text_add(telling->text, "leased; see gpudibs status");
 	}
+}
+
+static void tell_way_past(struct text *text, const struct scene *scene,
+			  const struct occupancy *occupancy)
+{
+	text_add(text, "; to run beside %s, add", occupancy->process_count > 1 ? "them" : "it");
+	if (occupancy->process_count > ADVISED_PIDS_MAX) {
+		text_add(text,
+			 " --tolerate user:USER for each user that gpudibs status shows there");
+		return;
+	}
+	snapshot_foreach_usage(usage, scene->snapshot, occupancy->first->gpu)
+		if (!occupancy_tolerates(scene, usage))
+			text_add(text, " --tolerate pid:%d", usage->pid);
 }
 
 static void tell_process(const struct telling *telling, const struct scene *scene,
@@ -73,8 +101,9 @@ static void tell_process(const struct telling *telling, const struct scene *scen
 	else
 		text_add(telling->text, " has no lease");
 	if (occupancy->process_count > 1)
-		text_add(telling->text, ", and %u more are there", occupancy->process_count - 1);
-	text_add(telling->text, "; to run beside it, add --tolerate pid:%d", usage->pid);
+		text_add(telling->text, ", and shares it with %u more",
+			 occupancy->process_count - 1);
+	tell_way_past(telling->text, scene, occupancy);
 }
 
 static void tell_memory(const struct telling *telling, uint64_t bytes)
@@ -83,8 +112,7 @@ static void tell_memory(const struct telling *telling, uint64_t bytes)
 
 	text_add(telling->text,
 		 "%s is in use that no visible process accounts for; to run beside it, add "
-		 "--tolerate "
-		 "memory:%lluM",
+		 "--tolerate memory:%lluM",
 		 telling->figures ? format_size(bytes).text : "memory",
 		 telling->figures ? (unsigned long long)((bytes / step + 1) * step / MIB) : 0);
 }
@@ -146,6 +174,22 @@ static void tell_faults(const struct telling *telling)
 	}
 }
 
+static void tell_promise(const struct telling *telling, struct gpu_set promised)
+{
+	const struct claim *own = &telling->queue->lease->claim;
+
+	start_sentence(telling->text, promised);
+	text_add(telling->text, "kept for an earlier request");
+	board_foreach(posting, &telling->queue->board) {
+		if (line_is_ahead(posting, own) &&
+		    gpu_set_overlap(posting->claim.wants, promised)) {
+			text_add(telling->text, " by ");
+			tell_claim(telling, posting);
+			return;
+		}
+	}
+}
+
 static void tell_mask(const struct telling *telling)
 {
 	const struct queue *queue = telling->queue;
@@ -186,10 +230,8 @@ void obstacles_describe(const struct queue *queue, bool figures, struct text *te
 	tell_holders(&telling, gpu_set_and(eligible, standing->held));
 	tell_unleased_use(&telling, busy);
 	tell_faults(&telling);
-	if (gpu_set_overlap(idle, standing->promised)) {
-		start_sentence(text, gpu_set_and(idle, standing->promised));
-		text_add(text, "kept for an earlier request");
-	}
+	if (gpu_set_overlap(idle, standing->promised))
+		tell_promise(&telling, gpu_set_and(idle, standing->promised));
 	if (gpu_set_overlap(idle, queue->contended)) {
 		start_sentence(text, gpu_set_and(idle, queue->contended));
 		text_add(text, "locked by a process that has put up no claim");

@@ -25,7 +25,8 @@ static int check_usage(const struct options *options, struct error *error)
 		return error_set(
 			error, -EINVAL,
 			"--gpus asks for no GPU and --gpu-ids for some; leave out one of them");
-	if ((request->ids || request->count) && !first[strspn(first, "0123456789,-")] && *first)
+	if ((request->ids || request->count || options->zero_gpus) &&
+	    !first[strspn(first, "0123456789,-")] && *first)
 		return error_set(
 			error, -EINVAL,
 			"'%s' stands where the command should; to name several GPUs, write "
@@ -138,9 +139,8 @@ const struct command run_command = {
 		"Wait for GPUs that are really free, run COMMAND on them, notice anyone else who\n"
 		"uses them, and say whether the run was clean, disturbed or unverified.\n\n"
 		"The exit status is COMMAND's own, or: 75 not granted in time; 123 stopped by a\n"
-		"policy, or not clean under --strict; 124 timed out; 125 bad usage or a failure "
-		"of\n"
-		"gpudibs; 126 and 127 COMMAND cannot be run or is not found.\n",
+		"policy, or not clean under --strict; 124 timed out; 125 bad usage or a failure\n"
+		"of gpudibs; 126 and 127 COMMAND cannot be run or is not found.\n",
 	.examples = "  gpudibs run -- python train.py\n"
 		    "  gpudibs run --gpus 4 --wait 2h --note 'sweep 14' -- torchrun train.py\n"
 		    "  gpudibs run --on-intruder error --retry 3 --strict --report run.json -- "

@@ -14,6 +14,7 @@
 
 struct narrator {
 	int64_t next_ns, pause_ns;
+	bool endless;
 	char gist[MESSAGE_MAX]; /* Of the last line; empty before the first. */
 };
 
@@ -29,6 +30,8 @@ static void narrate(struct narrator *narrator, const struct queue *queue)
 		return;
 
 	obstacles_describe(queue, true, &line_text);
+	if (narrator->endless && !*narrator->gist)
+		text_add(&line_text, ". To limit the wait, add --wait DURATION");
 	say_in_passing(TONE_PLAIN, "waiting for %s", line);
 	text_set(narrator->gist, gist);
 	narrator->next_ns = clock_after(narrator->pause_ns);
@@ -56,7 +59,8 @@ static int64_t if_ahead(int64_t time_ns)
 
 static int stand_in_line(struct queue *queue, struct run *run, int64_t wait_ns)
 {
-	struct narrator narrator = { clock_after(FIRST_WORD_NS), FIRST_PAUSE_NS, "" };
+	struct narrator narrator = { clock_after(FIRST_WORD_NS), FIRST_PAUSE_NS, wait_ns == NEVER,
+				     "" };
 	scoped_fd int signals_fd = signals_open_endings();
 	int64_t deadline_ns = clock_after(wait_ns);
 	struct error error;
