@@ -1,0 +1,65 @@
+"""What the tests of leases and of the queue share."""
+
+import shlex
+
+from harness import HOLD
+
+NOT_GRANTED, TROUBLE = 75, 125
+
+HOLD_LINE = shlex.join(HOLD)
+
+# A job that is on its GPUs from the time it says "ready" until it is given a line.
+USE = ("sh", "-c", "gpudibs-sim use --device all --ready & read line; kill $!; wait")
+
+
+def queued(machine):
+    """The pids of the waiters, in order."""
+    return [waiter["pid"] for waiter in machine.status()["queue"]]
+
+
+def enqueue(machine, *arguments, **options):
+    """A job that has said that it waits. Once granted, it keeps its GPUs until finish()."""
+    return machine.guard(*arguments, "--", *HOLD, **options).await_text("waiting for")
+
+
+def is_granted(process):
+    return "running\n" in process.out
+
+
+def await_grant(process):
+    return process.await_text("running\n")
+
+
+def held_by(machine, process):
+    gpus = machine.status()["gpus"]
+    return [g["index"] for g in gpus if any(one["pid"] == process.pid for one in g["leases"])]
+
+
+def indices(process):
+    """The GPUs of a run that has ended well, in the order of export."""
+    assert process.finish() == 0, process.err
+    return [gpu["index"] for gpu in process.report["gpus"]]
+
+
+def try_once(machine, *arguments, **options):
+    return machine.run("--nonblock", *arguments, "--", "true", **options)
+
+
+def driver_count(machine, what):
+    """How many "inits" or "calls" NVML has had."""
+    lines = machine.call("gpudibs-sim", "calls").out.splitlines()
+    return int(dict(map(str.split, lines))[what])
+
+
+def environment_of_job(machine, *arguments, **options):
+    process = machine.run(*arguments, "--", "env", "-0", **options)
+    assert process.returncode == 0, process.err
+    return dict(item.split("=", 1) for item in process.out.split("\0") if item)
+
+
+def assert_refused(process, *phrases, status=TROUBLE):
+    """It gave one message, with all the phrases, and nothing on standard output."""
+    assert (process.finish(), process.out) == (status, ""), process.err
+    assert process.err.startswith("gpudibs: ") and process.err.count("\n") == 1, process.err
+    for phrase in phrases:
+        assert phrase in process.err
