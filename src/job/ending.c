@@ -1,6 +1,7 @@
 #include "job/ending.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "job/say.h"
@@ -77,11 +78,17 @@ static void give_up_on(struct ending *ending, const struct process *process, con
 		       process->ref.pid, process->name, why);
 }
 
+/* What an orphan starts after it was asked to end may be its way of cleaning up. */
+static bool is_in_hand(const struct ending *ending, const struct process *process)
+{
+	return ending->all_asked && process->parent != ending->family->self.pid;
+}
+
 static void strike(struct ending *ending, const struct process *process, int signal)
 {
 	bool again = process_list_has(&ending->asked, process->ref);
 
-	if (process->ended || (again && signal != SIGKILL))
+	if (process->ended || (signal != SIGKILL && (again || is_in_hand(ending, process))))
 		return;
 	if (again && clock_now_ns() >= ending->despair_ns) {
 		give_up_on(ending, process, "it is stuck in the kernel");
@@ -133,7 +140,11 @@ static bool sweep_all(struct ending *ending, int64_t now_ns)
 	int signal = now_ns >= ending->kill_ns ? SIGKILL : now_ns >= ending->ask_ns ? SIGTERM : 0;
 
 	family_gather(ending->family, &members);
-	if (sweep(ending, &members, false, signal))
+
+	size_t count = sweep(ending, &members, false, signal);
+
+	ending->all_asked |= signal != 0;
+	if (count)
 		return true;
 
 	if (ending->orphans == ORPHANS_KILL && ending->helpers_ns == NEVER) {
@@ -141,6 +152,14 @@ static bool sweep_all(struct ending *ending, int64_t now_ns)
 		ending->despair_ns = NEVER;
 	}
 	return sweep(ending, &members, true, now_ns >= ending->helpers_ns ? SIGKILL : 0);
+}
+
+/* SIGKILL to the whole group may end the job before the front, whose death ends the rest. */
+static int64_t keep_from_ns(const struct record *record)
+{
+	bool killed = WIFSIGNALED(record->wait_status) && WTERMSIG(record->wait_status) == SIGKILL;
+
+	return killed ? record->ended_ns + SETTLE_NS : 0;
 }
 
 bool ending_advance(struct ending *ending)
@@ -156,8 +175,10 @@ bool ending_advance(struct ending *ending)
 	}
 	if (!ended)
 		(void)family_signal_first(ending->family, SIGKILL);
-	if (ended && ending->orphans == ORPHANS_KEEP)
-		return true;
+	if (ended && ending->orphans == ORPHANS_KEEP) {
+		ending->due_ns = keep_from_ns(ending->journal->record);
+		return now_ns >= ending->due_ns;
+	}
 	if (ended && ending->orphans == ORPHANS_KILL && ending->ask_ns == NEVER) {
 		ending->ask_ns = now_ns + SETTLE_NS;
 		ending->kill_ns =

@@ -13,6 +13,7 @@ struct ending {
 	/* When to look again; to ask the rest; to kill them; to kill the helpers; to give up. */
 	int64_t due_ns, ask_ns, kill_ns, helpers_ns, despair_ns;
 	struct process_list asked, beyond_reach;
+	bool all_asked;
 };
 
 void ending_init(struct ending *ending, struct family *family, struct journal *journal,

@@ -17,7 +17,7 @@
 struct front {
 	const struct run *run;
 	int signals_fd, link_fd;
-	pid_t keeper;
+	struct process_ref keeper;
 	struct witness witness;
 	bool had_children;     /* Our caller's, from before its exec. */
 	struct sentry *sentry; /* Only once we have taken over. */
@@ -72,14 +72,20 @@ static void reap(struct front *front)
 
 static void pass_on(struct front *front, int signal)
 {
+	struct record *record = front->run->record;
 	bool to_group = witness_saw(&front->witness, signal);
+	bool ends = signal_asks_to_end(signal) && !signal_is_ignored(signal);
 
-	if (signal_asks_to_end(signal) && !signal_is_ignored(signal))
-		front->run->record->interrupted = true;
-	if (front->sentry)
-		keeper_relay(front->sentry, signal, to_group ? getpgrp() : -1);
-	else
-		link_send(front->link_fd, to_group ? LINK_GROUP_SIGNAL : LINK_SIGNAL, signal);
+	if (ends)
+		record->interrupted = true;
+	if (front->sentry) {
+		(void)keeper_relay(front->sentry, signal, to_group ? getpgrp() : -1);
+		return;
+	}
+	link_send(front->link_fd, to_group ? LINK_GROUP_SIGNAL : LINK_SIGNAL, signal);
+	/* A keeper whose verdict waits for a reader no longer listens to the link. */
+	if (ends && record->ended_ns)
+		(void)process_signal(front->keeper, signal);
 }
 
 static void hear_signals(struct front *front)
@@ -89,7 +95,7 @@ static void hear_signals(struct front *front)
 	for (int signal; (signal = signals_read(front->signals_fd, &sender));) {
 		if (signal == SIGCHLD)
 			reap(front);
-		else if (sender != getpid() && sender != front->keeper)
+		else if (sender != getpid() && sender != front->keeper.pid)
 			pass_on(front, signal);
 	}
 }
@@ -122,7 +128,7 @@ static void inherit_job(struct front *front)
 	struct record *record = front->run->record;
 	siginfo_t info;
 
-	waitpid(front->keeper, NULL, 0);
+	waitpid(front->keeper.pid, NULL, 0);
 	if (!record->job.start_ticks)
 		record->job = process_ref_of(record->job.pid);
 	/* It may have died with the job's status in its hands. */
@@ -140,7 +146,7 @@ static void take_over(struct front *front)
 	sentry_open(&sentry, run);
 	sentry_begin(&sentry, !front->had_children);
 	sentry.family.first_is_child = true;
-	sentry.family.witness = front->witness.pid;
+	sentry.family.witness = front->witness.process.pid;
 	front->sentry = &sentry;
 
 	if (run->lease)
@@ -178,13 +184,16 @@ static int start_keeper(struct front *front)
 	scoped_fd int ours = fds[0], its = fds[1];
 
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	front->keeper = fork();
-	if (front->keeper < 0)
+
+	pid_t pid = fork();
+
+	if (pid < 0)
 		return -errno;
-	if (front->keeper == 0) {
+	if (pid == 0) {
 		close_fd(&ours);
 		keeper_run(front->run, its, front->signals_fd);
 	}
+	front->keeper = process_ref_of(pid);
 	front->link_fd = take_fd(&ours);
 	return 0;
 }
@@ -213,7 +222,7 @@ static int see_through(struct front *front)
 	restore_faults(before);
 	close_fd(&front->link_fd);
 	witness_dismiss(&front->witness);
-	process_reap(front->keeper, clock_after(EXIT_WAIT_NS));
+	process_reap(front->keeper.pid, clock_after(EXIT_WAIT_NS));
 	process_reap(sampler, clock_after(EXIT_WAIT_NS));
 	return run->record->status_known ? 0 : -ECHILD;
 }

@@ -13,11 +13,18 @@
 #define ECHO_NS (250 * MSEC)
 #define NUDGE_NS (5 * MSEC)
 
+struct relayed {
+	int signal;
+	bool direct;
+	int64_t at_ns;
+};
+
 struct keeper {
 	const struct run *run;
 	struct sentry sentry;
 	int link_fd, signals_fd;
 	pid_t front, group;
+	struct relayed relayed;
 	int stop_signal;
 	unsigned int stops_unanswered; /* The front may be stopped, or about to stop itself. */
 };
@@ -31,24 +38,47 @@ bool keeper_reap(struct sentry *sentry, int *stop_signal)
 	return stopped;
 }
 
-void keeper_relay(struct sentry *sentry, int signal, pid_t group)
+static void heed_after_end(struct sentry *sentry, bool to_group)
+{
+	if (clock_now_ns() - sentry->run->record->ended_ns > ECHO_NS)
+		sentry_hurry(sentry);
+	else if (!to_group && sentry->ending.orphans == ORPHANS_WAIT)
+		ending_order(&sentry->ending, 0, sentry->run->policy->grace_ns);
+}
+
+bool keeper_relay(struct sentry *sentry, int signal, pid_t group)
 {
 	struct record *record = sentry->run->record;
-	bool ends = signal_asks_to_end(signal) && !signal_is_ignored(signal);
 
-	record->interrupted |= ends;
-	if (!record->ended_ns && getpgid(record->job.pid) != group)
-		(void)family_signal_first(&sentry->family, signal);
-	else if (ends && record->ended_ns && clock_now_ns() - record->ended_ns > ECHO_NS)
-		sentry_hurry(sentry);
+	if (signal_asks_to_end(signal) && !signal_is_ignored(signal)) {
+		record->interrupted = true;
+		if (record->ended_ns)
+			heed_after_end(sentry, group >= 0);
+	}
+	return !record->ended_ns && getpgid(record->job.pid) != group &&
+	       family_signal_first(&sentry->family, signal) == 0;
+}
+
+/* pkill gpudibs reaches us twice, directly and through the front, in either order. */
+static void relay_once(struct keeper *keeper, int signal, pid_t group, bool direct)
+{
+	struct relayed *last = &keeper->relayed;
+
+	if (last->signal == signal && last->direct != direct &&
+	    clock_now_ns() - last->at_ns <= ECHO_NS)
+		last->signal = 0;
+	else if (keeper_relay(&keeper->sentry, signal, group) && signal_asks_to_end(signal))
+		*last = (struct relayed){ signal, direct, clock_now_ns() };
 }
 
 static void hear_signals(struct keeper *keeper)
 {
-	for (int signal; (signal = signals_read(keeper->signals_fd, NULL));) {
-		/* As from pkill gpudibs, which the front takes for a signal to the whole group. */
-		if (signal_asks_to_end(signal))
-			keeper_relay(&keeper->sentry, signal, -1);
+	pid_t sender;
+
+	for (int signal; (signal = signals_read(keeper->signals_fd, &sender));) {
+		/* The front may take it for a signal to the whole group, if the witness had it. */
+		if (signal_asks_to_end(signal) && sender != keeper->front)
+			relay_once(keeper, signal, -1, true);
 		if (signal == SIGCHLD && keeper_reap(&keeper->sentry, &keeper->stop_signal)) {
 			link_send(keeper->link_fd, LINK_STOPPED, keeper->stop_signal);
 			keeper->stops_unanswered++;
@@ -77,8 +107,7 @@ static void hear_front(struct keeper *keeper)
 
 	for (enum link_word word; (word = link_receive(keeper->link_fd, &signal));) {
 		if (word == LINK_SIGNAL || word == LINK_GROUP_SIGNAL) {
-			keeper_relay(&keeper->sentry, signal,
-				     word == LINK_SIGNAL ? -1 : keeper->group);
+			relay_once(keeper, signal, word == LINK_SIGNAL ? -1 : keeper->group, false);
 		} else if (word == LINK_RESUMED) {
 			keeper->stops_unanswered--;
 		} else if (word == LINK_CRASHED) {
@@ -115,6 +144,15 @@ static void keep(struct keeper *keeper)
 	}
 }
 
+/* With the front gone, nobody could end our wait for a reader of the verdict. */
+static void conclude(struct keeper *keeper)
+{
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != keeper->front)
+		raise(SIGTERM);
+	sentry_close(&keeper->sentry);
+}
+
 static void see_front_awake(struct keeper *keeper)
 {
 	struct pollfd link = { keeper->link_fd, POLLIN, 0 };
@@ -142,8 +180,21 @@ static bool await_start(int link_fd)
 	return link_receive(link_fd, &signal) == LINK_START;
 }
 
+/*
+ * The job stays in the caller's group and session, where the terminal's signals find it. It may
+ * be too young for those that we got there; if not, it has them blocked and they merge.
+ */
+static void leave_group(const struct keeper *keeper)
+{
+	setsid();
+	for (int signal = 1; signal <= SIGRTMAX; signal++)
+		if (signal != SIGCHLD && signal_discard(signal))
+			kill(keeper->run->record->job.pid, signal);
+}
+
 static int start_job(struct keeper *keeper)
 {
+	scoped_fd int gate_fd = -1;
 	int r = launch_prepare(keeper->run);
 
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -151,13 +202,13 @@ static int start_job(struct keeper *keeper)
 	if (!await_start(keeper->link_fd))
 		_exit(0);
 	if (r == 0)
-		r = launch_start(keeper->run);
+		r = launch_start(keeper->run, &gate_fd);
 	if (r < 0)
 		return r;
 
-	/* The job stays in the caller's group and session, where the terminal's signals find it. */
-	setsid();
+	leave_group(keeper);
 	prctl(PR_SET_NAME, "gpudibs-keeper");
+	close_fd(&gate_fd);
 	descriptors_drop_inherited();
 	sentry_begin(&keeper->sentry, true);
 	keeper->sentry.family.first_is_child = true;
@@ -178,7 +229,7 @@ void keeper_run(const struct run *run, int link_fd, int signals_fd)
 
 	if (r == 0) {
 		keep(&keeper);
-		sentry_close(&keeper.sentry);
+		conclude(&keeper);
 	} else {
 		say(TONE_PLAIN, "cannot start the job: %s; see ulimit -u and the free memory",
 		    strerror(-r));

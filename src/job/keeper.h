@@ -11,5 +11,8 @@ _Noreturn void keeper_run(const struct run *run, int link_fd, int signals_fd);
 /* As launch_reap(), and lets the sentry know. */
 bool keeper_reap(struct sentry *sentry, int *stop_signal);
 
-/* Passes a signal on to the job, unless it went to all of @group and the job is still in that. */
-void keeper_relay(struct sentry *sentry, int signal, pid_t group);
+/*
+ * Passes a signal on to the job, unless it went to all of @group and the job is still in that.
+ * @group is negative for a signal to us alone. Returns whether it was sent.
+ */
+bool keeper_relay(struct sentry *sentry, int signal, pid_t group);

@@ -1,5 +1,6 @@
 #include "job/launch.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -109,10 +110,14 @@ int launch_prepare(const struct run *run)
 	return r < 0 ? r : export_lease(run->lease, gpus);
 }
 
-static _Noreturn void become_job(const struct run *run)
+static _Noreturn void become_job(const struct run *run, const int gate[2])
 {
+	char byte;
+
 	/* Should our parent die this instant, the front still has to know of us. */
 	run->record->job.pid = getpid();
+	close(gate[1]);
+	(void)!read(gate[0], &byte, 1);
 	if (run->caller_ignores_children)
 		sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
 	sigprocmask(SIG_SETMASK, &run->caller_mask, NULL);
@@ -121,9 +126,15 @@ static _Noreturn void become_job(const struct run *run)
 	_exit(status_of(errno));
 }
 
-int launch_start(const struct run *run)
+int launch_start(const struct run *run, int *ret_gate_fd)
 {
 	struct record *record = run->record;
+	int gate[2];
+
+	if (pipe2(gate, O_CLOEXEC) < 0)
+		return -errno;
+
+	scoped_fd int its = gate[0], ours = gate[1];
 
 	record->started_ns = clock_now_ns();
 	record->started_wall_ns = clock_wall_ns();
@@ -133,8 +144,9 @@ int launch_start(const struct run *run)
 	if (pid < 0)
 		return -errno;
 	if (pid == 0)
-		become_job(run);
+		become_job(run, (const int[]){ its, ours });
 	record->job = process_ref_of(pid);
+	*ret_gate_fd = take_fd(&ours);
 	return 0;
 }
 

@@ -10,8 +10,11 @@ int launch_check(const char *program, struct error *error);
 /* Sets this process's environment to what the job is to see. */
 int launch_prepare(const struct run *run);
 
-/* Starts the job with the signal settings that our caller gave us, and names it in the record. */
-int launch_start(const struct run *run);
+/*
+ * Forks the job and names it in the record. Once @ret_gate_fd is closed, it takes on the signal
+ * settings that our caller gave us and runs its program.
+ */
+int launch_start(const struct run *run, int *ret_gate_fd);
 
 /*
  * Reaps every child that has ended, tells @family if there is one, and records the job's end.

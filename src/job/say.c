@@ -8,10 +8,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "proc/descriptors.h"
+#include "proc/signals.h"
 
 #define PATIENCE_NS (20 * MSEC)
+#define HEED_NS (200 * MSEC)
 
 const char *tone_start(enum tone tone, int fd)
 {
@@ -27,10 +29,9 @@ const char *tone_end(enum tone tone, int fd)
 }
 
 /* One write of at most PIPE_BUF bytes, so that the job's own output cannot cut into it. */
-__attribute__((format(printf, 3, 0))) static void say_line(enum tone tone, int64_t deadline_ns,
+__attribute__((format(printf, 3, 0))) static void say_line(enum tone tone, bool patient,
 							   const char *format, va_list args)
 {
-	struct pollfd output = { .fd = STDERR_FILENO, .events = POLLOUT };
 	char raw[PIPE_BUF], inert[PIPE_BUF - 32], line[PIPE_BUF];
 	struct text message = TEXT(inert);
 
@@ -38,8 +39,17 @@ __attribute__((format(printf, 3, 0))) static void say_line(enum tone tone, int64
 	text_add_inert(&message, raw);
 	text_format(line, "gpudibs: %s%s%s\n", tone_start(tone, STDERR_FILENO), inert,
 		    tone_end(tone, STDERR_FILENO));
-	if (clock_poll(&output, 1, deadline_ns) > 0)
-		(void)file_write_all(STDERR_FILENO, line, strlen(line));
+
+	/* Signals are blocked here, and a reader who never comes must not make us deaf to them. */
+	for (const char *rest = line; *rest;) {
+		ssize_t written =
+			descriptors_write_by(STDERR_FILENO, rest, strlen(rest),
+					     clock_after(patient ? HEED_NS : PATIENCE_NS));
+
+		if (written < 0 || !patient || signal_end_is_pending())
+			return;
+		rest += written;
+	}
 }
 
 void say(enum tone tone, const char *format, ...)
@@ -47,7 +57,7 @@ void say(enum tone tone, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	say_line(tone, NEVER, format, args);
+	say_line(tone, true, format, args);
 	va_end(args);
 }
 
@@ -56,6 +66,6 @@ void say_in_passing(enum tone tone, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	say_line(tone, clock_after(PATIENCE_NS), format, args);
+	say_line(tone, false, format, args);
 	va_end(args);
 }

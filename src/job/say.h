@@ -10,7 +10,7 @@ enum tone {
 	TONE_ALARM,
 };
 
-/* Waits for a reader that is behind. */
+/* Waits for a reader that is behind, unless a signal asks us to end. */
 void say(enum tone tone, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Drops the line instead: a paused terminal must not blind the guard or hold up the queue. */

@@ -6,12 +6,12 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "proc/descriptors.h"
-#include "proc/process.h"
 #include "proc/signals.h"
 
 /* One that was sent to the witness alone must not vouch for another, days later. */
 #define MEMORY_NS SEC
-#define ANSWER_NS (200 * MSEC)
+#define ANSWER_NS (2 * SEC)
+#define ROUSE_NS (20 * MSEC)
 #define EXIT_WAIT_NS (100 * MSEC)
 
 struct memory {
@@ -21,9 +21,13 @@ struct memory {
 
 static void take_in(struct memory *memory, int signals_fd)
 {
-	for (int signal; (signal = signals_read(signals_fd, NULL));) {
+	pid_t sender;
+
+	for (int signal; (signal = signals_read(signals_fd, &sender));) {
 		int64_t now_ns = clock_now_ns();
 
+		if (signal == SIGCONT && sender == getppid())
+			continue;
 		if (now_ns - memory->last_ns[signal] > MEMORY_NS)
 			memory->counts[signal] = 0;
 		memory->counts[signal]++;
@@ -39,8 +43,9 @@ static bool recall(struct memory *memory, int signal)
 	bool saw = signal < NSIG && memory->counts[signal] &&
 		   clock_now_ns() - memory->last_ns[signal] <= MEMORY_NS;
 
+	/* Only real-time signals queue: the front may have had several of the others as one. */
 	if (saw)
-		memory->counts[signal]--;
+		memory->counts[signal] = signal >= SIGRTMIN ? memory->counts[signal] - 1 : 0;
 	return saw;
 }
 
@@ -75,20 +80,32 @@ void witness_start(struct witness *witness, int signals_fd)
 	*witness = (struct witness){ .fd = -1 };
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) < 0)
 		return;
-	witness->pid = fork();
-	if (witness->pid == 0)
+
+	pid_t pid = fork();
+
+	if (pid == 0)
 		bear_witness(fds[1], signals_fd);
 	close(fds[1]);
+	witness->process = process_ref_of(pid);
 	witness->fd = fds[0];
 }
 
 void witness_dismiss(struct witness *witness)
 {
 	close_fd(&witness->fd);
-	process_reap(witness->pid, clock_after(EXIT_WAIT_NS));
+	process_reap(witness->process.pid, clock_after(EXIT_WAIT_NS));
 }
 
-bool witness_saw(struct witness *witness, int signal)
+/* It is left stopped when the whole group was, and only the front or the job was continued. */
+static void rouse(const struct witness *witness)
+{
+	struct process process;
+
+	if (process_read(witness->process.pid, &process) == 0 && process.stopped)
+		(void)process_signal(witness->process, SIGCONT);
+}
+
+static bool ask(struct witness *witness, int signal)
 {
 	unsigned char message[2] = { ++witness->question, (unsigned char)signal };
 	struct pollfd answer = { witness->fd, POLLIN, 0 };
@@ -96,10 +113,31 @@ bool witness_saw(struct witness *witness, int signal)
 
 	if (send(witness->fd, message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
 		return false;
-	/* A witness that was stopped may still owe us earlier answers. */
-	while (clock_poll(&answer, 1, deadline_ns) > 0 &&
-	       recv(witness->fd, message, sizeof(message), MSG_DONTWAIT) == sizeof(message))
-		if (message[0] == witness->question)
+	for (;;) {
+		/* The clock is read first, since we may be stopped at any point. */
+		bool late = clock_now_ns() >= deadline_ns;
+
+		if (clock_poll(&answer, 1, clock_after(ROUSE_NS)) == 0) {
+			if (late)
+				return false;
+			rouse(witness);
+		} else if (recv(witness->fd, message, sizeof(message), MSG_DONTWAIT) !=
+			   sizeof(message)) {
+			return false;
+		} else if (message[0] == witness->question) {
 			return message[1];
-	return false;
+		}
+	}
+}
+
+bool witness_saw(struct witness *witness, int signal)
+{
+	/* A stop wipes out a continue that the witness has yet to read, and the reverse. */
+	if (!ask(witness, signal))
+		return signal_is_undone(signal);
+
+	/* A repeat that came meanwhile may have reached the witness as one with the first. */
+	if (signal < SIGRTMIN && signal != SIGCONT && signal_discard(signal))
+		(void)ask(witness, signal);
+	return true;
 }

@@ -4,11 +4,10 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "proc/process.h"
 
 struct witness {
-	pid_t pid;
+	struct process_ref process;
 	int fd;
 	unsigned char question;
 };
@@ -17,5 +16,5 @@ struct witness {
 void witness_start(struct witness *witness, int signals_fd);
 void witness_dismiss(struct witness *witness);
 
-/* Each signal that it saw is vouched for once. */
+/* Whether the @signal that we have just read went to the whole group. Call it once for each. */
 bool witness_saw(struct witness *witness, int signal);

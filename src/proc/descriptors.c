@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/scoped.h"
 #include "base/text.h"
@@ -60,6 +63,45 @@ void descriptors_keep_only(int first_fd, int second_fd)
 {
 	close_if(is_not_kept, (const int[]){ first_fd, second_fd });
 	silence_up_to(STDERR_FILENO);
+}
+
+/* O_NONBLOCK on @fd itself would reach everyone who shares it. */
+static int reopen_nonblocking(int fd)
+{
+	struct stat status;
+	unsigned int number;
+	char path[32];
+
+	if (fstat(fd, &status) < 0 || (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+		return -EBADF;
+	/* A file would lose its offset, and the master of a pseudo-terminal would be a new one. */
+	if (!S_ISFIFO(status.st_mode) && (!isatty(fd) || ioctl(fd, TIOCGPTN, &number) == 0))
+		return -ENOTSUP;
+	text_format(path, "/proc/self/fd/%d", fd);
+	return open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
+
+ssize_t descriptors_write_by(int fd, const char *data, size_t size, int64_t deadline_ns)
+{
+	/* poll() alone will not do: another writer may take the room that it has found. */
+	scoped_fd int own_fd = reopen_nonblocking(fd);
+	struct pollfd room = { own_fd >= 0 ? own_fd : fd, POLLOUT, 0 };
+	size_t done = 0;
+
+	do {
+		if (clock_poll(&room, 1, deadline_ns) == 0)
+			continue;
+
+		ssize_t written =
+			send(room.fd, data + done, size - done, MSG_DONTWAIT | MSG_NOSIGNAL);
+
+		if (written < 0 && errno != EAGAIN)
+			written = write(room.fd, data + done, size - done);
+		if (written < 0 && errno != EAGAIN)
+			return -errno;
+		done += written > 0 ? (size_t)written : 0;
+	} while (done < size && clock_now_ns() < deadline_ns);
+	return (ssize_t)done;
 }
 
 int descriptors_include(pid_t pid, const char *name)

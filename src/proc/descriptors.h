@@ -1,7 +1,8 @@
-/* Open files: letting go of ours, and looking at another process's. */
+/* Open files: letting go of ours, writing to shared ones, and looking at another process's. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /*
@@ -15,6 +16,9 @@ void descriptors_drop_inherited(void);
 
 /* For a helper after fork(): closes all but two, and points the standard three at /dev/null. */
 void descriptors_keep_only(int first_fd, int second_fd);
+
+/* Writes to an output that others share, and returns how much it took by @deadline_ns. */
+ssize_t descriptors_write_by(int fd, const char *data, size_t size, int64_t deadline_ns);
 
 /* Whether @pid has a file called @name open, in any directory. Negative if we may not look. */
 int descriptors_include(pid_t pid, const char *name);

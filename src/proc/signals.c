@@ -21,34 +21,61 @@ static const char *const names[] = {
 
 static const int endings[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 
+static bool has_name(int signal)
+{
+	return signal > 0 && (size_t)signal < ARRAY_SIZE(names) && names[signal];
+}
+
 struct label signal_name(int signal)
 {
 	struct label label;
 
-	if (signal > 0 && (size_t)signal < ARRAY_SIZE(names) && names[signal])
+	if (has_name(signal))
 		text_format(label.text, "SIG%s", names[signal]);
+	else if (signal < SIGRTMIN)
+		text_format(label.text, "SIG%d", signal);
 	else if (signal == SIGRTMIN)
 		text_set(label.text, "SIGRTMIN");
 	else
-		text_format(label.text, "SIGRTMIN%+d", signal - SIGRTMIN);
+		text_format(label.text, "SIGRTMIN+%d", signal - SIGRTMIN);
 	return label;
+}
+
+/* Returns 0 unless @digits is a number of real-time signals that one can count from @first. */
+static int count_from(int first, int step, const char *digits)
+{
+	uint64_t count;
+
+	if (!digits || parse_number(digits, (uint64_t)(SIGRTMAX - SIGRTMIN), &count) < 0)
+		return 0;
+	return first + step * (int)count;
+}
+
+static int find_named(const char *bare)
+{
+	for (int signal = 1; signal < SIGRTMIN; signal++)
+		if (has_name(signal) && strcasecmp(bare, names[signal]) == 0)
+			return signal;
+	if (strcasecmp(bare, "RTMIN") == 0)
+		return SIGRTMIN;
+	if (strcasecmp(bare, "RTMAX") == 0)
+		return SIGRTMAX;
+	return count_from(SIGRTMIN, 1, text_after_nocase(bare, "RTMIN+"))
+		       ?: count_from(SIGRTMAX, -1, text_after_nocase(bare, "RTMAX-"));
 }
 
 int signal_parse(const char *string, int *ret)
 {
-	const char *bare = text_after_nocase(string, "SIG") ?: string;
-	uint64_t number = 0;
+	uint64_t number;
+	int signal = parse_number(string, (uint64_t)SIGRTMAX, &number) == 0
+			     ? (int)number
+			     : find_named(text_after_nocase(string, "SIG") ?: string);
 
-	(void)parse_number(string, INT32_MAX, &number);
-	for (int signal = 1; signal <= SIGRTMAX; signal++) {
-		struct label name = signal_name(signal);
-
-		if ((int)number == signal || strcasecmp(bare, name.text + strlen("SIG")) == 0) {
-			*ret = signal;
-			return 0;
-		}
-	}
-	return -EINVAL;
+	/* Those just below SIGRTMIN are the C library's own, and no program can catch them. */
+	if (!has_name(signal) && signal < SIGRTMIN)
+		return -EINVAL;
+	*ret = signal;
+	return 0;
 }
 
 bool signal_asks_to_end(int signal)
@@ -64,6 +91,37 @@ bool signal_is_ignored(int signal)
 	struct sigaction action;
 
 	return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static bool is_pending(int signal)
+{
+	sigset_t set;
+
+	return sigpending(&set) == 0 && sigismember(&set, signal) == 1;
+}
+
+bool signal_end_is_pending(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+		if (is_pending(endings[i]))
+			return true;
+	return false;
+}
+
+bool signal_is_undone(int signal)
+{
+	if (signal == SIGCONT)
+		return is_pending(SIGTSTP) || is_pending(SIGTTIN) || is_pending(SIGTTOU);
+	return (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) && is_pending(SIGCONT);
+}
+
+bool signal_discard(int signal)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, signal);
+	return sigtimedwait(&set, NULL, &(struct timespec){ 0 }) == signal;
 }
 
 static int open_set(const sigset_t *set)

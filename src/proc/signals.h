@@ -7,7 +7,7 @@
 #include "base/quantity.h"
 
 struct label signal_name(int signal);		/* SIGTERM */
-int signal_parse(const char *string, int *ret); /* TERM, sigterm, 15, RTMIN+1 */
+int signal_parse(const char *string, int *ret); /* TERM, sigterm, 15, RTMIN+1, RTMAX */
 
 /* Hang-up, interrupt, quit or terminate: somebody wants this over. */
 bool signal_asks_to_end(int signal);
@@ -15,7 +15,16 @@ bool signal_asks_to_end(int signal);
 /* As SIGHUP is under nohup. */
 bool signal_is_ignored(int signal);
 
-/* Blocks those of them that the caller has not ignored, and returns a signalfd for them. */
+/* Whether a signal that asks for an end is blocked and has yet to be taken. */
+bool signal_end_is_pending(void);
+
+/* Whether @signal stops or continues, and its opposite has come since and is still pending. */
+bool signal_is_undone(int signal);
+
+/* Takes a blocked @signal if it is pending, and returns whether it was. */
+bool signal_discard(int signal);
+
+/* Blocks those that ask for an end and are not ignored, and returns a signalfd for them. */
 int signals_open_endings(void);
 
 /* Blocks every signal but our own faults, and returns a signalfd for them. */
