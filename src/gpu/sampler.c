@@ -24,7 +24,7 @@ struct sampler {
 	struct sample_request request;
 	bool busy;
 	int start_error;
-	int64_t timeout_ns, give_up_ns;
+	int64_t timeout_ns, patience_ns, give_up_ns;
 	int64_t grudge_ns, forgive_ns;
 	const char *fault;
 
@@ -158,6 +158,7 @@ void sampler_ask(struct sampler *sampler, struct gpu_set gpus, struct gpu_set de
 	request->detailed = detailed;
 	request->details = details;
 	sampler->give_up_ns = clock_after(sampler->timeout_ns);
+	sampler->patience_ns = sampler->timeout_ns / 2;
 	send_request(sampler);
 }
 
@@ -166,7 +167,7 @@ bool sampler_busy(const struct sampler *sampler)
 	return sampler->busy;
 }
 
-/* One device gets half the time, which leaves the other half to sample the rest without it. */
+/* A device that hangs takes half the time, the next a quarter, and so some is left for the rest. */
 static int64_t deadline_ns(const struct sampler *sampler)
 {
 	if (!sampler->exchange)
@@ -176,7 +177,7 @@ static int64_t deadline_ns(const struct sampler *sampler)
 
 	return earlier(sampler->give_up_ns,
 		       (progress->slot == SLOT_NONE ? clock_now_ns() : progress->since_ns) +
-			       sampler->timeout_ns / 2);
+			       sampler->patience_ns);
 }
 
 int64_t sampler_prepare(const struct sampler *sampler, struct pollfd *ret)
@@ -230,6 +231,8 @@ static int recover(struct sampler *sampler, int r, struct error *error)
 		return explain(sampler, r, error);
 
 	gpu_set_add(&sampler->request.avoided_slots, slot);
+	if (r == -ETIME)
+		sampler->patience_ns /= 2;
 	sampler->forgive_ns = clock_after(sampler->grudge_ns);
 	sampler->grudge_ns = earlier(2 * sampler->grudge_ns, LONGEST_GRUDGE_NS);
 	send_request(sampler);
