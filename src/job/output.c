@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/quantity.h"
 #include "base/scoped.h"
 #include "base/text.h"
 
@@ -55,10 +56,15 @@ static int expand(const char *pattern, const char *lease_id, char ret[PATH_MAX])
 }
 
 /* To replace or empty the file behind /dev/stdout would destroy the job's own output. */
-static int standard_stream_of(const char *path)
+static int stream_of(const char *path)
 {
+	const char *number = text_after(path, "/dev/fd/") ?: text_after(path, "/proc/self/fd/");
+	uint64_t given;
+
 	if (strcmp(path, "-") == 0)
 		return STDOUT_FILENO;
+	if (number && parse_number(number, INT_MAX, &given) == 0)
+		return (int)given;
 	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
 		struct stat named, held;
 
@@ -94,20 +100,43 @@ static bool is_replaceable(const char *path)
 	return fd >= 0 && unlink(temporary) == 0;
 }
 
-static int open_path(struct output *output, enum output_manner manner)
+/* Our own descriptors close on exec, so one that does was not the caller's to name. */
+static int share_stream(struct output *output, int stream)
 {
-	int stream = standard_stream_of(output->path);
+	if (fcntl(stream, F_GETFD) != 0 || (fcntl(stream, F_GETFL) & O_ACCMODE) == O_RDONLY)
+		return -EBADF;
+	output->fd = fcntl(stream, F_DUPFD_CLOEXEC, 0);
+	return output->fd < 0 ? -errno : 0;
+}
+
+/* The kernel follows the link first, since it knows which links a user must not follow. */
+static void follow_link(char path[PATH_MAX])
+{
 	char target[PATH_MAX];
 	struct stat status;
 
-	if (stream >= 0) {
-		output->fd = fcntl(stream, F_DUPFD_CLOEXEC, 0);
-		return output->fd < 0 ? -errno : 0;
-	}
-	/* Through a link, it is the target that gets replaced. */
-	if (stat(output->path, &status) == 0 && S_ISREG(status.st_mode) &&
-	    realpath(output->path, target))
-		text_set(output->path, target);
+	if (lstat(path, &status) < 0 || !S_ISLNK(status.st_mode))
+		return;
+
+	bool dangles = stat(path, &status) < 0 && errno == ENOENT;
+	scoped_fd int fd = dangles ? open(path, WRITE_FLAGS | O_CREAT, 0666) : -1;
+
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !realpath(path, target))
+		return;
+	if (fd >= 0 && status.st_size == 0)
+		unlink(target);
+	text_copy(path, PATH_MAX, target);
+}
+
+static int open_path(struct output *output, enum output_manner manner)
+{
+	int stream = stream_of(output->path);
+	struct stat status;
+
+	if (stream >= 0)
+		return share_stream(output, stream);
+	if (manner == OUTPUT_REPLACED)
+		follow_link(output->path);
 	if (manner == OUTPUT_REPLACED && is_replaceable(output->path))
 		return 0;
 
@@ -155,6 +184,26 @@ static int overwrite(const char *path, const char *content)
 	return fd < 0 ? -errno : file_write_all(fd, content, strlen(content));
 }
 
+/* The job shares the stream, and may have left it non-blocking. */
+static int write_patiently(int fd, const char *content)
+{
+	struct pollfd room = { .fd = fd, .events = POLLOUT };
+
+	for (size_t left = strlen(content); left;) {
+		ssize_t written = write(fd, content, left);
+
+		if (written < 0 && errno != EAGAIN && errno != EINTR)
+			return -errno;
+		if (written < 0) {
+			clock_poll(&room, 1, NEVER);
+			continue;
+		}
+		content += written;
+		left -= (size_t)written;
+	}
+	return 0;
+}
+
 int output_replace(const struct output *output, const char *content)
 {
 	char temporary[PATH_MAX];
@@ -162,7 +211,7 @@ int output_replace(const struct output *output, const char *content)
 
 	output_empty(output);
 	if (output->fd >= 0)
-		return file_write_all(output->fd, content, strlen(content));
+		return write_patiently(output->fd, content);
 
 	scoped_fd int fd = create_beside(output->path, temporary);
 
