@@ -1,11 +1,49 @@
 #include "job/watch.h"
 
+#include <signal.h>
+
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/setup.h"
 #include "gpu/selector.h"
 #include "job/say.h"
 #include "proc/signals.h"
+
+/* /proc answers for a thread's id too, and htop shows those as if they were pids. */
+static pid_t process_of_thread(pid_t thread)
+{
+	char status[1024];
+	const char *line = process_read_file(thread, "status", status, sizeof(status)) > 0
+				   ? strstr(status, "\nTgid:")
+				   : NULL;
+
+	return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : thread;
+}
+
+static bool may_stop_the_job(const struct policy *policy)
+{
+	return policy->timeout_ns != NEVER || reaction_stops(policy->on_intruder) ||
+	       reaction_stops(policy->on_stray);
+}
+
+static int check_job(const struct options *options, struct error *error)
+{
+	pid_t pid = options->pid, process = process_of_thread(pid);
+
+	if (process != pid)
+		return error_set(error, -EINVAL, "%d is a thread; name its process, with --pid %d",
+				 pid, process);
+	if (pid == getpid())
+		return error_set(error, -EINVAL,
+				 "pid %d is this watch itself; name the job's first process", pid);
+	if (may_stop_the_job(&options->policy) && kill(pid, 0) < 0 && errno == EPERM)
+		return error_set(
+			error, -EPERM,
+			"process %d is another user's, so you cannot stop it; run this as "
+			"its owner, or leave out --timeout and the policies error and kill",
+			pid);
+	return 0;
+}
 
 static int find_job(const struct options *options, struct error *error, struct process_ref *ret)
 {
@@ -29,8 +67,10 @@ static int find_job(const struct options *options, struct error *error, struct p
 			"/proc does not show process %d; run this as its owner, and in its "
 			"container",
 			options->pid);
-	*ret = process.ref;
-	return 0;
+	r = check_job(options, error);
+	if (r == 0)
+		*ret = process.ref;
+	return r;
 }
 
 static int choose_gpus(const struct run *run, const char *ids, struct error *error)

@@ -3,12 +3,9 @@
 #include <errno.h>
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "gpu/nodes.h"
 
 #define RECHECK_NS (100 * MSEC)
-/* Longer than any GPU goes unsampled, and far shorter than pids take to come round. */
-#define FORGET_NS (3 * SEC)
 
 void census_init(struct census *census)
 {
@@ -43,10 +40,12 @@ const struct tenant *census_find(const struct census *census, pid_t pid)
 static bool is_plausible(const struct census *census, const struct gpu *gpu,
 			 const struct tenant *tenant)
 {
-	if (!census->in_container && tenant->match != TENANT_KNOWN)
+	/* A dead parent is listed while its forks hold its context, and its pid may come round. */
+	if (tenant->vacated || tenant->match == TENANT_KNOWN)
+		return nodes_held_by(gpu, tenant->pid) > 0;
+	if (!census->in_container)
 		return true;
 
-	/* Also asked of a reused pid: a dead parent is listed while its forks hold its context. */
 	int held = nodes_held_by(gpu, tenant->pid);
 
 	return held < 0 ? !census_is_foreign(census, gpu) : held;
@@ -58,7 +57,9 @@ static bool identify(const struct census *census, const struct gpu *gpu, struct 
 	struct process process;
 	int r = process_read(tenant->pid, &process);
 
-	if (r == -EACCES && tenant->match == TENANT_UNMATCHED && !census_is_foreign(census, gpu))
+	tenant->vacated |= r == -ESRCH;
+	if (r == -EACCES && tenant->match == TENANT_UNMATCHED && !tenant->vacated &&
+	    !census_is_foreign(census, gpu))
 		tenant->match = TENANT_HIDDEN;
 	if (r < 0 || (tenant->match == TENANT_KNOWN && process_same(process.ref, tenant->ref)))
 		return false;
@@ -78,7 +79,7 @@ static void forget_departed(struct census *census, int64_t now_ns)
 	size_t kept = 0;
 
 	for (size_t i = 0; i < census->count; i++) {
-		if (now_ns - census->tenants[i].listed_ns < FORGET_NS)
+		if (now_ns - census->tenants[i].listed_ns < CENSUS_MEMORY_NS)
 			census->tenants[kept++] = census->tenants[i];
 		else
 			process_list_clear(&census->tenants[i].lineage);
@@ -98,7 +99,11 @@ bool census_update(struct census *census, const struct snapshot *snapshot)
 			tenant = array_push(&census->tenants, &census->count);
 			if (!tenant)
 				continue; /* Unmatched, which is never clean. */
-			*tenant = (struct tenant){ .pid = usage->pid, .is.uid = UID_UNKNOWN };
+			*tenant = (struct tenant){
+				.pid = usage->pid,
+				.is.uid = UID_UNKNOWN,
+				.met_ns = snapshot->taken_ns,
+			};
 		}
 		tenant->listed_ns = snapshot->taken_ns;
 		if (tenant->match != TENANT_UNMATCHED &&

@@ -4,9 +4,13 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "gpu/snapshot.h"
 #include "proc/identity.h"
 #include "proc/tree.h"
+
+/* Longer than any GPU goes unsampled, and far shorter than pids take to come round. */
+#define CENSUS_MEMORY_NS (3 * SEC)
 
 enum tenant_match {
 	TENANT_UNMATCHED, /* The pid tells us nothing. */
@@ -21,7 +25,8 @@ struct tenant {
 	struct identity is;
 	struct process_ref ref;
 	struct process_list lineage; /* Itself and its ancestors when we first saw it. */
-	int64_t checked_ns, listed_ns;
+	bool vacated;		     /* The pid has been listed with no process behind it. */
+	int64_t met_ns, checked_ns, listed_ns;
 };
 
 struct census {

@@ -40,14 +40,17 @@ void family_clear(struct family *family)
 
 void family_bury(struct family *family, pid_t pid)
 {
-	family->buried[family->buried_count++ % FAMILY_BURIED_MAX] = pid;
+	family->buried[family->buried_count++ % FAMILY_BURIED_MAX] =
+		(struct burial){ pid, clock_now_ns() };
 }
 
-static bool is_buried(const struct family *family, pid_t pid)
+/* A pid that turns up long after the burial has passed to somebody else. */
+static bool is_buried(const struct family *family, const struct tenant *tenant)
 {
-	for (size_t i = 0; i < FAMILY_BURIED_MAX; i++)
-		if (family->buried[i] == pid)
-			return pid > 0;
+	for (size_t i = 0; tenant->pid > 0 && i < FAMILY_BURIED_MAX; i++)
+		if (family->buried[i].pid == tenant->pid &&
+		    tenant->met_ns - family->buried[i].at_ns < CENSUS_MEMORY_NS)
+			return true;
 	return false;
 }
 
@@ -112,17 +115,31 @@ enum kinship family_judge(const struct family *family, const struct census *cens
 	const struct tenant *tenant = census_find(census, pid);
 
 	if (tenant->match == TENANT_UNMATCHED)
-		return is_buried(family, pid) && !census_is_foreign(census, gpu) ? KIN_OWN
-										 : KIN_UNKNOWN;
+		return is_buried(family, tenant) && !census_is_foreign(census, gpu) ? KIN_OWN
+										    : KIN_UNKNOWN;
 	if (family->adopted)
 		return tenant_descends_from(tenant, family->self) ? KIN_OWN : KIN_FOREIGN;
 
-	if (tenant_descends_from(tenant, family->first) || is_buried(family, pid))
+	if (tenant_descends_from(tenant, family->first) || is_buried(family, tenant))
 		return KIN_OWN;
 	for (size_t i = 0; i < tenant->lineage.count; i++)
 		if (process_list_has(&family->seen, tenant->lineage.refs[i]))
 			return KIN_OWN;
 	return may_be_an_orphan(family, tenant) ? KIN_UNKNOWN : KIN_FOREIGN;
+}
+
+void family_recognise(struct family *family, const struct census *census,
+		      const struct snapshot *snapshot)
+{
+	for (unsigned int i = 0; !family->adopted && i < snapshot->usage_count; i++) {
+		const struct usage *usage = &snapshot->usages[i];
+		const struct tenant *tenant = census_find(census, usage->pid);
+
+		if (tenant->match == TENANT_KNOWN && !is_buried(family, tenant) &&
+		    family_judge(family, census, &snapshot->gpus[usage->gpu], usage->pid) ==
+			    KIN_OWN)
+			(void)note_seen(&(struct process){ .ref = tenant->ref }, family);
+	}
 }
 
 static bool command_mentions(const struct process *process, const char *words)

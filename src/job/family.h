@@ -4,12 +4,17 @@
 #include "gpu/census.h"
 #include "gpu/sampler.h"
 
-#define FAMILY_BURIED_MAX 64
+#define FAMILY_BURIED_MAX 512
 
 enum kinship {
 	KIN_OWN,
 	KIN_FOREIGN,
 	KIN_UNKNOWN,
+};
+
+struct burial {
+	pid_t pid;
+	int64_t at_ns;
 };
 
 struct family {
@@ -28,7 +33,7 @@ struct family {
 	int64_t look_ns;
 
 	/* A driver may list a process for the first time after it has died. */
-	pid_t buried[FAMILY_BURIED_MAX];
+	struct burial buried[FAMILY_BURIED_MAX];
 	size_t buried_count;
 };
 
@@ -51,6 +56,10 @@ void family_bury(struct family *family, pid_t pid);
 
 /* Keeps up with a job that we do not adopt. Returns when to call again. */
 int64_t family_track(struct family *family);
+
+/* Keeps hold of those that the driver showed us between two looks, in case they are orphaned. */
+void family_recognise(struct family *family, const struct census *census,
+		      const struct snapshot *snapshot);
 
 enum kinship family_judge(const struct family *family, const struct census *census,
 			  const struct gpu *gpu, pid_t pid);

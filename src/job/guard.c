@@ -8,6 +8,7 @@
 #define WORKING_PERCENT 10
 #define WORKING_NS SEC
 #define LOAD_NS (400 * MSEC)
+#define UNWEIGHED_NS (3 * SEC)
 #define NESTING_MAX 64
 
 void guard_clear(struct guard *guard)
@@ -16,10 +17,10 @@ void guard_clear(struct guard *guard)
 	guard->visit_count = 0;
 }
 
-void guard_add_gpu(struct guard *guard, unsigned int gpu, int64_t seen_ns)
+void guard_add_gpu(struct guard *guard, unsigned int gpu, int64_t since_ns)
 {
 	gpu_set_add(&guard->leased, gpu);
-	guard->seen_ns[gpu] = seen_ns;
+	guard->seen_ns[gpu] = guard->seen_ns[gpu] ?: since_ns;
 }
 
 void guard_go_blind(struct guard *guard, struct gpu_set gpus, const char *reason)
@@ -48,6 +49,13 @@ int64_t guard_mind_gaps(struct guard *guard, int64_t now_ns)
 	guard_go_blind(guard, overdue,
 		       "no sample for over 2s; the driver or the machine is stalled");
 	return next_ns;
+}
+
+void guard_break_off(struct guard *guard)
+{
+	guard_mind_gaps(guard, clock_now_ns());
+	guard_go_blind(guard, gpu_set_minus(guard->leased, guard->seen),
+		       "the watch ended before its first sample");
 }
 
 static void describe_visit(const struct scene *scene, struct event *event)
@@ -110,11 +118,20 @@ static void weigh_load(struct guard *guard, const struct scene *scene, struct vi
 	struct reading load = gpu->process_load_unsupported ? gpu->utilization_percent
 							    : usage->utilization_percent;
 
-	if (!load.known)
-		return;
-	visit->working_since_ns =
-		load.value > WORKING_PERCENT ? visit->working_since_ns ?: visit->last_ns : 0;
-	if (!visit->working_since_ns || visit->last_ns - visit->working_since_ns < WORKING_NS)
+	if (load.known) {
+		visit->weighed_ns = visit->last_ns;
+		visit->working_since_ns = load.value > WORKING_PERCENT
+						  ? visit->working_since_ns ?: visit->last_ns
+						  : 0;
+	}
+
+	bool works = load.known && visit->working_since_ns &&
+		     visit->last_ns - visit->working_since_ns >= WORKING_NS;
+	/* An AMD partition has no figure at all. */
+	bool unweighed =
+		gpu->process_load_unsupported && visit->last_ns - visit->weighed_ns >= UNWEIGHED_NS;
+
+	if (!works && !unweighed)
 		return;
 
 	visit->load_matters = false;
@@ -143,6 +160,7 @@ static struct visit *find_visit(struct guard *guard, const struct scene *scene,
 			.gpu = usage->gpu,
 			.pid = usage->pid,
 			.first_ns = scene->snapshot->taken_ns,
+			.weighed_ns = scene->snapshot->taken_ns,
 			/* The MPS server's load is that of its clients. */
 			.load_matters =
 				kind == EVENT_TOLERATED &&
@@ -227,7 +245,6 @@ static void judge_leased(struct guard *guard, const struct scene *scene, unsigne
 		.memory_bytes = reading_of(occupancy_excess_bytes(scene, gpu)),
 	};
 
-	guard->seen_ns[gpu] = scene->snapshot->taken_ns;
 	if (!device->processes_known) {
 		guard_go_blind(guard, gpu_set_of(gpu), "the driver does not list its processes");
 		return;
@@ -265,6 +282,10 @@ void guard_judge(struct guard *guard, const struct scene *scene)
 			guard_go_blind(guard, gpu_set_of(gpu), device->fault);
 		if (!gpu_answered(device))
 			continue;
+		if (device->processes_known) {
+			gpu_set_add(&guard->seen, gpu);
+			guard->seen_ns[gpu] = snapshot->taken_ns;
+		}
 
 		snapshot_foreach_usage(usage, snapshot, gpu)
 			judge_usage(guard, scene, usage);

@@ -19,7 +19,7 @@ struct visit {
 
 	/* For a tolerated process. */
 	bool load_matters;
-	int64_t working_since_ns;
+	int64_t weighed_ns, working_since_ns;
 
 	/* For whoever reacts. */
 	bool answered;
@@ -31,16 +31,16 @@ struct guard {
 	const struct family *family;
 	const struct claim *claim;
 
-	struct gpu_set leased, blind;
-	int64_t seen_ns[GPU_MAX];
+	struct gpu_set leased, blind, seen;
+	int64_t seen_ns[GPU_MAX]; /* Of those that are not leased too. */
 	struct visit *visits;
 	size_t visit_count;
 };
 
 void guard_clear(struct guard *guard);
 
-/* Starts to guard @gpu, which was last seen at @seen_ns. */
-void guard_add_gpu(struct guard *guard, unsigned int gpu, int64_t seen_ns);
+/* Starts to guard @gpu. The first gap counts from the last look at it, or else from @since_ns. */
+void guard_add_gpu(struct guard *guard, unsigned int gpu, int64_t since_ns);
 
 void guard_judge(struct guard *guard, const struct scene *scene);
 
@@ -49,6 +49,9 @@ void guard_go_blind(struct guard *guard, struct gpu_set gpus, const char *reason
 
 /* Notices the GPUs that have gone unseen for too long. Returns when the next one would have. */
 int64_t guard_mind_gaps(struct guard *guard, int64_t now_ns);
+
+/* Closes the account when no last sample will. */
+void guard_break_off(struct guard *guard);
 
 /* How often it needs to know the load of each process, or NEVER. */
 int64_t guard_load_interval_ns(const struct guard *guard);

@@ -32,7 +32,8 @@ static void stop(const struct policy *policy, struct ending *ending, enum stop w
 }
 
 /* Returns why not, or NULL. */
-static const char *signal_visitor(const struct scene *scene, const struct visit *visit, int signal)
+static const char *signal_visitor(const struct guard *guard, const struct scene *scene,
+				  const struct visit *visit, int signal)
 {
 	const struct tenant *tenant = census_find(scene->census, visit->pid);
 
@@ -40,22 +41,28 @@ static const char *signal_visitor(const struct scene *scene, const struct visit 
 		return "it has ended, though the driver still lists it";
 	if (tenant_is_display_server(tenant))
 		return "it is a display server";
+	if (tenant_is_mps_server(tenant))
+		return "it is the MPS server, and its clients would die with it";
+	/* After a lost lease, or in a watch that came second, the visitor may have the better
+	 * right. */
+	if (gpu_set_has(board_held_against(scene->board, guard->claim), visit->gpu))
+		return "another lease holds that GPU";
 	if (!census_is_certain(scene->census, &scene->snapshot->gpus[visit->gpu], tenant))
 		return "there is no proof that the driver's pid means this process";
 	return process_signal(tenant->ref, signal) == -EPERM ? "it belongs to another user" : NULL;
 }
 
-static bool is_being_evicted(const struct guard *guard, pid_t pid)
+static void evict(const struct guard *guard, const struct scene *scene, struct visit *visit,
+		  const struct policy *policy)
 {
+	/* A process gets one notice, which holds for every GPU that it is on. */
 	for (size_t i = 0; i < guard->visit_count; i++)
-		if (guard->visits[i].pid == pid && guard->visits[i].evict_ns != NEVER)
-			return true;
-	return false;
-}
+		if (guard->visits[i].pid == visit->pid)
+			visit->evict_ns = earlier(visit->evict_ns, guard->visits[i].evict_ns);
+	if (visit->evict_ns != NEVER)
+		return;
 
-static void evict(const struct scene *scene, struct visit *visit, const struct policy *policy)
-{
-	const char *obstacle = signal_visitor(scene, visit, SIGTERM);
+	const char *obstacle = signal_visitor(guard, scene, visit, SIGTERM);
 
 	if (obstacle) {
 		say_in_passing(TONE_DOUBT, "cannot evict pid %d: %s", visit->pid, obstacle);
@@ -75,17 +82,16 @@ void react_to_visits(struct guard *guard, const struct scene *scene, const struc
 		enum reaction reaction = stray ? policy->on_stray : policy->on_intruder;
 
 		if (clock_now_ns() >= visit->evict_ns)
-			(void)signal_visitor(scene, visit, SIGKILL);
+			(void)signal_visitor(guard, scene, visit, SIGKILL);
 		if (visit->answered || !(stray || visit->kind == EVENT_INTRUDER))
 			continue;
 		visit->answered = true;
 
-		if (reaction == REACTION_ERROR || reaction == REACTION_KILL)
+		if (reaction_stops(reaction))
 			stop(policy, ending, STOP_POLICY, reaction == REACTION_KILL,
 			     stray ? "--on-stray" : "--on-intruder");
-		else if (reaction == REACTION_EVICT && is_running(ending) &&
-			 !is_being_evicted(guard, visit->pid))
-			evict(scene, visit, policy);
+		else if (reaction == REACTION_EVICT && is_running(ending))
+			evict(guard, scene, visit, policy);
 	}
 }
 

@@ -86,8 +86,7 @@ const char *verdict_name(enum verdict verdict)
 
 static bool is_fatal(const struct record *record, enum event_kind kind, enum reaction reaction)
 {
-	return record->reasons & 1U << kind &&
-	       (reaction == REACTION_ERROR || reaction == REACTION_KILL);
+	return record->reasons & 1U << kind && reaction_stops(reaction);
 }
 
 int record_exit_status(const struct record *record, const struct policy *policy)

@@ -71,5 +71,10 @@ struct event *record_add_event(struct record *record, const struct event *event)
 enum verdict record_verdict(const struct record *record);
 const char *verdict_name(enum verdict verdict); /* NULL for none. */
 
+static inline bool reaction_stops(enum reaction reaction)
+{
+	return reaction == REACTION_ERROR || reaction == REACTION_KILL;
+}
+
 /* Our exit status, or the negated signal to die of. */
 int record_exit_status(const struct record *record, const struct policy *policy);

@@ -117,7 +117,7 @@ static void follow(struct sentry *sentry, const struct snapshot *snapshot)
 			continue;
 		snapshot_copy(&sentry->run->lease->machine, snapshot);
 		record_add_gpu(sentry->run->record, snapshot, usage->gpu);
-		guard_add_gpu(&sentry->guard, usage->gpu, snapshot->taken_ns);
+		guard_add_gpu(&sentry->guard, usage->gpu, sentry->run->record->started_ns);
 		patrol_summon(&sentry->patrol, 0, energy_detail(sentry));
 		sentry->lease_check_ns = 0;
 	}
@@ -125,11 +125,13 @@ static void follow(struct sentry *sentry, const struct snapshot *snapshot)
 
 static void judge(struct sentry *sentry, const struct scene *scene)
 {
+	family_recognise(&sentry->family, scene->census, scene->snapshot);
 	if (sentry->follows)
 		follow(sentry, scene->snapshot);
 	guard_judge(&sentry->guard, scene);
 	record_add_readings(sentry->run->record, scene->snapshot);
-	react_to_visits(&sentry->guard, scene, sentry->run->policy, &sentry->ending);
+	if (sentry->stage == SENTRY_WATCHING)
+		react_to_visits(&sentry->guard, scene, sentry->run->policy, &sentry->ending);
 
 	sentry->patrol.leased = sentry->guard.leased;
 	sentry->patrol.load_interval_ns = guard_load_interval_ns(&sentry->guard);
@@ -184,6 +186,13 @@ static void take_snapshot(struct sentry *sentry)
 		drain(sentry, &scene);
 }
 
+static void break_off(struct sentry *sentry)
+{
+	if (sentry->stage == SENTRY_WATCHING || sentry->stage == SENTRY_LAST_LOOK)
+		guard_break_off(&sentry->guard);
+	sentry->stage = SENTRY_DONE;
+}
+
 static int64_t keep_watch(struct sentry *sentry)
 {
 	struct guard *guard = &sentry->guard;
@@ -205,7 +214,7 @@ static int64_t keep_watch(struct sentry *sentry)
 
 	/* A driver that does not answer has told us all that it will. */
 	if (sentry->stage != SENTRY_WATCHING && (silent || (r < 0 && r != -EAGAIN)))
-		sentry->stage = SENTRY_DONE;
+		break_off(sentry);
 	return earlier(due_ns, sentry->lease_check_ns);
 }
 
@@ -262,8 +271,10 @@ void sentry_close(struct sentry *sentry)
 {
 	const struct run *run = sentry->run;
 
-	if (run->lease)
+	if (run->lease) {
+		break_off(sentry);
 		lease_release(run->lease);
+	}
 	report_write(run);
 	report_say_verdict(run);
 

@@ -17,8 +17,7 @@ enum sentry_stage {
 
 struct sentry {
 	const struct run *run;
-	/* For a job that was there before us: guard whichever GPUs it uses; claim them if we can.
-	 */
+	/* For a job that was there before us: guard the GPUs that it uses; claim them if free. */
 	bool follows, claims;
 
 	struct journal journal;
