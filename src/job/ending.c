@@ -84,6 +84,14 @@ static bool is_in_hand(const struct ending *ending, const struct process *proces
 	return ending->all_asked && process->parent != ending->family->self.pid;
 }
 
+/* Read afresh: on its way out a helper loses the command line by which we know it. */
+static bool is_leaving(const struct process *process)
+{
+	struct process now;
+
+	return process_read(process->ref.pid, &now) < 0 || now.leaving;
+}
+
 static void strike(struct ending *ending, const struct process *process, int signal)
 {
 	bool again = process_list_has(&ending->asked, process->ref);
@@ -94,7 +102,7 @@ static void strike(struct ending *ending, const struct process *process, int sig
 		give_up_on(ending, process, "it is stuck in the kernel");
 		return;
 	}
-	if (!again && first_has_ended(ending))
+	if (!again && first_has_ended(ending) && !is_leaving(process))
 		note_orphan(ending, process);
 	if (!again)
 		(void)process_list_add(&ending->asked, process->ref);
@@ -154,6 +162,19 @@ static bool sweep_all(struct ending *ending, int64_t now_ns)
 	return sweep(ending, &members, true, now_ns >= ending->helpers_ns ? SIGKILL : 0);
 }
 
+static void mention_unseen(const struct ending *ending)
+{
+	struct process self;
+	siginfo_t info;
+
+	if (ending->family->adopted && !ending->family->witness &&
+	    process_read(getpid(), &self) < 0 &&
+	    waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0)
+		say_in_passing(TONE_DOUBT,
+			       "the job left processes that /proc does not show, so they can be "
+			       "neither ended nor awaited; mount /proc in this PID namespace");
+}
+
 /* SIGKILL to the whole group may end the job before the front, whose death ends the rest. */
 static int64_t keep_from_ns(const struct record *record)
 {
@@ -188,5 +209,7 @@ bool ending_advance(struct ending *ending)
 	bool left = sweep_all(ending, now_ns);
 
 	ending->due_ns = now_ns + (left && ending->orphans == ORPHANS_KILL ? SWEEP_NS : LINGER_NS);
+	if (ended && !left)
+		mention_unseen(ending);
 	return ended && !left;
 }

@@ -80,7 +80,7 @@ static int export_lease(const struct lease *lease, const struct gpu_list *gpus)
 	struct text index_list = TEXT(indices), uuid_list = TEXT(uuids);
 	const char *given = getenv(STATE_VARIABLE) ?: "";
 
-	for (unsigned int i = 0; i < gpus->count; i++) {
+	for (unsigned int i = 0; lease && i < gpus->count; i++) {
 		const struct gpu_identity *gpu = &lease->machine.gpus[gpus->gpus[i]].is;
 
 		text_add(&index_list, "%s%u", i ? "," : "", gpus->gpus[i]);

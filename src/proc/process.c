@@ -19,10 +19,12 @@
 #endif
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
+#define PF_EXITING 4
 
 /* Field numbers of proc_pid_stat(5). */
 enum {
 	STAT_PARENT = 4,
+	STAT_FLAGS = 9,
 	STAT_THREADS = 20,
 	STAT_START = 22,
 };
@@ -53,6 +55,7 @@ int process_parse_stat(const char *stat, struct process *ret)
 		.ref = { (pid_t)strtol(stat, NULL, 10), (uint64_t)fields[STAT_START] },
 		.parent = (pid_t)fields[STAT_PARENT],
 		.stopped = end[2] == 'T',
+		.leaving = (fields[STAT_FLAGS] & PF_EXITING) && fields[STAT_THREADS] <= 1,
 		.ended = end[2] == 'Z' && fields[STAT_THREADS] <= 1,
 	};
 	text_format(ret->name, "%.*s", (int)(end - name - 1), name + 1);

@@ -14,7 +14,8 @@ struct process {
 	struct process_ref ref;
 	pid_t parent;
 	bool stopped;
-	bool ended; /* A zombie with no thread left. */
+	bool leaving; /* Past its last instruction. The kernel may need long to free its memory. */
+	bool ended;   /* A zombie with no thread left. */
 	char name[16];
 };
 

@@ -336,6 +336,15 @@ def test_as_pid_1_it_can_be_ended_while_it_waits(machine):
     assert outer.wait(PATIENCE_S) == 128 + signal.SIGTERM
 
 
+@pytest.mark.parametrize(("script", "told"), [("sleep 1000 &", True), (":", False)])
+def test_orphans_that_another_namespaces_proc_hides_are_mentioned(machine, script, told):
+    prefix = [word for word in in_pid_namespace(machine) if word != "--mount-proc"]
+    # LeakSanitizer cannot work with that /proc either.
+    options = {"prefix": prefix, "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
+    front = machine.run("--no-lease", "--", *sh(script), **options)
+    assert (front.returncode, "mount /proc" in front.err) == (0, told)
+
+
 def test_orphans_that_end_while_the_job_runs_leave_no_zombies(machine):
     front = machine.guard("--", *sh("(true & echo brief $!); read line"))
     zombie = Path(f"/proc/{pid_after(front, 'brief')}")

@@ -107,9 +107,29 @@ static void a_signal_spares_the_next_owner_of_a_pid(void **state)
 	assert_false(process_running(ref));
 }
 
+static void a_process_is_leaving_once_its_last_thread_exits(void **state)
+{
+	const struct {
+		const char *stat;
+		bool leaving;
+	} rows[] = {
+		{ "7 (a) R 1 7 7 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 1 0 55", false },
+		{ "7 (a) R 1 7 7 0 -1 4194308 0 0 0 0 0 0 0 0 20 0 1 0 55", true },
+		{ "7 (a) Z 1 7 7 0 -1 4194308 0 0 0 0 0 0 0 0 20 0 2 0 55", false },
+	};
+
+	row_foreach(row, rows) {
+		struct process process;
+
+		check_int(row->stat, process_parse_stat(row->stat, &process), 0);
+		check_int(row->stat, process.leaving, row->leaving);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_process_is_leaving_once_its_last_thread_exits),
 		cmocka_unit_test(no_name_can_pass_for_other_fields),
 		cmocka_unit_test(the_long_name_of_a_kernel_thread_is_cut),
 		cmocka_unit_test(a_zombie_has_not_ended_while_other_threads_run),
