@@ -68,14 +68,14 @@ static int stand_in_line(struct queue *queue, struct run *run, int64_t wait_ns)
 
 	while ((r = queue_advance(queue, &error)) == -EAGAIN) {
 		/* Taken first, so that a time that passes meanwhile still wakes us. */
-		int64_t wake_ns = earlier(if_ahead(deadline_ns), if_ahead(narrator.next_ns));
+		int64_t until_ns = earlier(if_ahead(deadline_ns), if_ahead(narrator.next_ns));
 
 		if (clock_now_ns() < deadline_ns)
 			narrate(&narrator, queue);
 		else if (queue_is_settled(queue))
 			return give_up(queue, wait_ns);
 
-		int signal = queue_sleep(queue, signals_fd, wake_ns)
+		int signal = queue_sleep(queue, signals_fd, until_ns)
 				     ? signals_read(signals_fd, NULL)
 				     : 0;
 
