@@ -30,6 +30,20 @@ static const char *rank(void)
 	return "0";
 }
 
+static const char *substitute(char letter, const char *host, const char *lease_id)
+{
+	switch (letter) {
+	case 'h':
+		return host;
+	case 'r':
+		return rank();
+	case 'i':
+		return lease_id;
+	default:
+		return letter == '%' ? "%" : NULL;
+	}
+}
+
 static int expand(const char *pattern, const char *lease_id, char ret[PATH_MAX])
 {
 	struct text path = text_start(ret, PATH_MAX);
@@ -42,12 +56,7 @@ static int expand(const char *pattern, const char *lease_id, char ret[PATH_MAX])
 		pattern++;
 	}
 	for (; *pattern; pattern++) {
-		const char *value = pattern[0] != '%'	? NULL
-				    : pattern[1] == 'h' ? host
-				    : pattern[1] == 'r' ? rank()
-				    : pattern[1] == 'i' ? lease_id
-				    : pattern[1] == '%' ? "%"
-							: NULL;
+		const char *value = *pattern == '%' ? substitute(pattern[1], host, lease_id) : NULL;
 
 		text_add(&path, "%.*s", value ? PATH_MAX : 1, value ?: pattern);
 		pattern += value != NULL;

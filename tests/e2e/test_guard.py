@@ -31,7 +31,9 @@ def test_a_job_alone_on_its_gpu_is_clean_and_silent(simulate, model):
     machine.use("--gpu", 0)
     job = machine.run("--", "gpudibs-sim", "use", "--for", "300ms")
     assert outcome(job) == CLEAN
-    assert (job.err, job.report["events"]) == ("", [])
+    assert job.report["events"] == []
+    # Only where the tests themselves run in a container is there a notice.
+    assert [line for line in job.err.splitlines() if "--pid=host" not in line] == []
 
 
 @both_vendors
