@@ -17,7 +17,7 @@ static const struct option_spec *find(enum command_bit command, const char *argu
 
 	for (const struct option_spec *spec = option_table; spec->name; spec++) {
 		const char *rest = text_after(text_after(argument, "--") ?: "", spec->name);
-		bool by_letter = spec->letter && length == 2 && argument[1] == spec->letter;
+		bool by_letter = length == 2 && argument[0] == '-' && argument[1] == spec->letter;
 
 		if (spec->commands & command && (by_letter || rest == argument + length))
 			return spec;

@@ -9,6 +9,7 @@
 #include "base/quantity.h"
 #include "base/scoped.h"
 #include "base/text.h"
+#include "proc/descriptors.h"
 
 #define PATIENCE_NS (20 * MSEC)
 #define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
@@ -240,9 +241,8 @@ int output_replace(const struct output *output, const char *content)
 
 int output_append(const struct output *output, const char *line)
 {
-	struct pollfd room = { .fd = output->fd, .events = POLLOUT };
+	size_t length = strlen(line);
+	ssize_t written = descriptors_write_by(output->fd, line, length, clock_after(PATIENCE_NS));
 
-	if (clock_poll(&room, 1, clock_after(PATIENCE_NS)) <= 0)
-		return -EAGAIN;
-	return file_write_all(output->fd, line, strlen(line));
+	return written < 0 ? (int)written : (size_t)written < length ? -EAGAIN : 0;
 }

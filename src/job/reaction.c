@@ -43,8 +43,7 @@ static const char *signal_visitor(const struct guard *guard, const struct scene 
 		return "it is a display server";
 	if (tenant_is_mps_server(tenant))
 		return "it is the MPS server, and its clients would die with it";
-	/* After a lost lease, or in a watch that came second, the visitor may have the better
-	 * right. */
+	/* After a lost lease, or in a watch that came second, it may have the better right. */
 	if (gpu_set_has(board_held_against(scene->board, guard->claim), visit->gpu))
 		return "another lease holds that GPU";
 	if (!census_is_certain(scene->census, &scene->snapshot->gpus[visit->gpu], tenant))

@@ -144,6 +144,12 @@ def test_other_bad_usage_is_status_2(simulate):
         assert_refused(machine.call("gpudibs", *words.split()), remedy, status=2)
 
 
+def test_values_that_end_like_a_short_option_are_values(simulate):
+    durations = "--wait", "2h", "--timeout", "1h", "--grace", "1h"
+    job = simulate("1xh100").run(*durations, "--note", "qv", "--tolerate", "xq", "--", "true")
+    assert (job.returncode, job.err, job.report["note"]) == (0, "", "qv")
+
+
 def test_the_options_of_the_job_are_not_taken_for_ours(simulate):
     process = simulate("1xh100").call("gpudibs", "run", "echo", "x", "--gpus", "9", "--help", "--")
     assert (process.returncode, process.out, process.err) == (0, "x --gpus 9 --help --\n", "")
