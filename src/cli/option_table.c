@@ -64,6 +64,10 @@ static int take_gpu_ids(struct options *options, const char *value, struct error
 		return error_set(error, -EINVAL,
 				 "it is given twice; put all in one list, like %s,%s",
 				 options->request.ids, value);
+	if (strcasecmp(value, "all") == 0 || strcasecmp(value, "none") == 0)
+		return error_set(error, -EINVAL,
+				 "it takes a list like 0,2-3; for %s, use gpudibs run --gpus %s",
+				 value, value);
 	options->request.ids = value;
 	return 0;
 }
@@ -141,10 +145,17 @@ static int take_tolerate(struct options *options, const char *value, struct erro
 {
 	struct text rules = { options->tolerates, sizeof(options->tolerates),
 			      strlen(options->tolerates) };
+	scoped_free char *list = strdup(value);
+	int r = list ? 0 : error_set(error, -ENOMEM, "out of memory");
 
-	text_separate(&rules, "\n");
-	text_add(&rules, "%s", value);
-	return tolerance_add(&options->policy.tolerance, value, error);
+	for (char *rest = list; r == 0 && rest;) {
+		const char *rule = text_trim(strsep(&rest, ","));
+
+		text_separate(&rules, "\n");
+		text_add(&rules, "%s", rule);
+		r = tolerance_add(&options->policy.tolerance, rule, error);
+	}
+	return r;
 }
 
 static int take_retry(struct options *options, const char *value, struct error *error)

@@ -76,10 +76,13 @@ static int attempt(struct run *run, const struct options *options, unsigned int 
 		run->hide_gpus = true;
 	}
 
+	if (!run->lease && run->policy->strict)
+		say(TONE_DOUBT, "no GPU is guarded, so there will be no verdict, and --strict will "
+				"turn a success into status 123");
 	if (number == 1)
 		output_empty(&run->events);
 	run->may_retry = run->lease && number <= options->retries;
-	return front_run(run) < 0 ? EXIT_TROUBLE : setup_exit_status(run);
+	return front_run(run) < 0 ? EXIT_TROUBLE : record_exit_status(run->record, run->policy);
 }
 
 static bool calls_for_retry(const struct run *run)

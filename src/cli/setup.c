@@ -94,15 +94,3 @@ int setup_fail(const struct error *error)
 	say(TONE_PLAIN, "%s", error->text);
 	return EXIT_TROUBLE;
 }
-
-int setup_exit_status(const struct run *run)
-{
-	int status = record_exit_status(run->record, run->policy);
-
-	/* In every other case the verdict's line has said why. */
-	if (status == EXIT_POLICY && !run->record->wait_status &&
-	    record_verdict(run->record) == VERDICT_NONE)
-		say(TONE_PLAIN,
-		    "--strict needs a clean verdict, and with no GPU guarded there is none");
-	return status;
-}

@@ -20,6 +20,3 @@ void setup_warn_of_container(const struct snapshot *machine, struct gpu_set gpus
 
 /* Says @error and returns the exit status for it. */
 int setup_fail(const struct error *error);
-
-/* Our exit status, or the negated signal to die of. */
-int setup_exit_status(const struct run *run);

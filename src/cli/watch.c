@@ -110,15 +110,16 @@ static int watch_main(const struct options *options)
 	run.policy = &policy;
 	run.command = command;
 	run.record->job = job;
+	run.lease->claim.watched = true;
 	run.lease->claim.order = clock_now_ns();
 	output_empty(&run.events);
 
 	scoped_fd int signals_fd = signals_open_endings();
 	int signal = watch_run(&run, signals_fd);
 
-	if (!signal && !run.record->gpus.count && !policy.strict && policy.voice != VOICE_NEVER)
+	if (!signal && !run.record->gpus.count && (policy.strict || policy.voice != VOICE_NEVER))
 		say(TONE_PLAIN, "pid %d was not seen on any GPU, so there is no verdict", job.pid);
-	return signal ? -signal : setup_exit_status(&run);
+	return signal ? -signal : record_exit_status(run.record, &policy);
 }
 
 const struct command watch_command = {

@@ -58,6 +58,7 @@ static bool identify(const struct census *census, const struct gpu *gpu, struct 
 	int r = process_read(tenant->pid, &process);
 
 	tenant->vacated |= r == -ESRCH;
+	tenant->gone = r == -ESRCH || (r == 0 && (process.ended || process.leaving));
 	if (r == -EACCES && tenant->match == TENANT_UNMATCHED && !tenant->vacated &&
 	    !census_is_foreign(census, gpu))
 		tenant->match = TENANT_HIDDEN;

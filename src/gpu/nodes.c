@@ -27,21 +27,31 @@ int nodes_held_by(const struct gpu *gpu, pid_t pid)
 	return r;
 }
 
-static int wire(int fd, const char *node)
+static int wire(struct tripwire *tripwire, const char *node)
 {
 	char path[PATH_MAX];
 
-	return fd >= 0 && find_node(node, path) ? inotify_add_watch(fd, path, IN_OPEN) : -1;
+	if (!find_node(node, path))
+		return -1;
+	if (tripwire->fd < 0)
+		tripwire->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+
+	int watch = tripwire->fd < 0 ? -1 : inotify_add_watch(tripwire->fd, path, IN_OPEN);
+
+	/* We may not read the node of a GPU that is not for us. */
+	if (watch < 0 && errno != EACCES)
+		tripwire->error = errno;
+	return watch;
 }
 
 void tripwire_open(struct tripwire *tripwire, const struct snapshot *snapshot)
 {
-	*tripwire = (struct tripwire){ .fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK) };
+	*tripwire = (struct tripwire){ .fd = -1 };
 	for (unsigned int gpu = 0; gpu < snapshot->gpu_count; gpu++) {
 		int *watches = tripwire->watches[gpu];
 
-		watches[0] = wire(tripwire->fd, snapshot->gpus[gpu].node);
-		watches[1] = wire(tripwire->fd, snapshot->gpus[gpu].shared_node);
+		watches[0] = wire(tripwire, snapshot->gpus[gpu].node);
+		watches[1] = wire(tripwire, snapshot->gpus[gpu].shared_node);
 		if (watches[0] >= 0 || watches[1] >= 0)
 			gpu_set_add(&tripwire->wired, gpu);
 	}

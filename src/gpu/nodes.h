@@ -12,6 +12,7 @@ int nodes_held_by(const struct gpu *gpu, pid_t pid);
 /* Tells when a node is opened. Opens through a container's own copy of a node go unseen. */
 struct tripwire {
 	int fd;
+	int error; /* Why a node that is there could not be wired, or 0. */
 	struct gpu_set wired;
 	int watches[GPU_MAX][2];
 };

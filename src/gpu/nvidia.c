@@ -227,6 +227,7 @@ static void nvidia_sample(void *backend, unsigned int index, unsigned int detail
 		    mig) {
 			text_set(gpu->fault,
 				 "it is in MIG mode, and only whole GPUs can be leased");
+			gpu->partitioned = true;
 			return;
 		}
 		if (nvml_call(nvml, utilization, device->handle, &utilization) == NVML_OK)

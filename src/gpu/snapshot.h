@@ -30,6 +30,7 @@ struct gpu {
 
 	bool sampled;		   /* Asked about this time; if not, the rest is unknown. */
 	char fault[GPU_FAULT_MAX]; /* Why it gave no answer. */
+	bool partitioned;	   /* That is the fault, and it will not pass. */
 	bool processes_known;
 	bool process_load_unsupported;
 	struct reading total_bytes, used_bytes, utilization_percent, energy_mj;

@@ -18,6 +18,9 @@ static const char *const desktop_programs[] = {
 
 static const char *const mps_servers[] = { "nvidia-cuda-mps*", NULL };
 
+/* Not every word before a colon: "ray::IDLE" and "tmux: server" are names. */
+static const char *const mistyped_kinds[] = { "mem:", "uid:", "users:", "pids:", "name:", NULL };
+
 static int add_rule(struct tolerance *tolerance, const char *glob, uid_t uid, pid_t pid,
 		    struct error *error)
 {
@@ -71,6 +74,13 @@ int tolerance_add(struct tolerance *tolerance, const char *rule, struct error *e
 	if (parse_number(rule, INT32_MAX, &number) == 0)
 		return error_set(error, -EINVAL,
 				 "'%s' is taken for a name; for a pid, write pid:%s", rule, rule);
+
+	for (const char *const *slip = mistyped_kinds; *slip; slip++)
+		if (value_of(rule, *slip))
+			return error_set(error, -EINVAL,
+					 "there is no rule '%s'; use a program's name, user:USER, "
+					 "pid:PID or memory:SIZE",
+					 *slip);
 
 	/* Names are matched without their directory. */
 	const char *name = basename(rule);

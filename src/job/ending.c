@@ -148,6 +148,7 @@ static bool sweep_all(struct ending *ending, int64_t now_ns)
 	int signal = now_ns >= ending->kill_ns ? SIGKILL : now_ns >= ending->ask_ns ? SIGTERM : 0;
 
 	family_gather(ending->family, &members);
+	ending->multiplexer = members.multiplexer;
 
 	size_t count = sweep(ending, &members, false, signal);
 

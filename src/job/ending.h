@@ -12,6 +12,7 @@ struct ending {
 
 	/* When to look again; to ask the rest; to kill them; to kill the helpers; to give up. */
 	int64_t due_ns, ask_ns, kill_ns, helpers_ns, despair_ns;
+	struct process multiplexer; /* One that the last sweep spared, or pid 0. */
 	struct process_list asked, beyond_reach;
 	bool all_asked;
 };

@@ -150,10 +150,15 @@ static bool command_mentions(const struct process *process, const char *words)
 	return length > 0 && memmem(line, (size_t)length, words, strlen(words));
 }
 
-static bool is_server(const struct process *process)
+static bool is_multiplexer(const struct process *process)
 {
 	return strcmp(process->name, "tmux: server") == 0 || strcmp(process->name, "tmux") == 0 ||
-	       strcasecmp(process->name, "screen") == 0 || strcmp(process->name, "sccache") == 0 ||
+	       strcasecmp(process->name, "screen") == 0;
+}
+
+static bool is_server(const struct process *process)
+{
+	return is_multiplexer(process) || strcmp(process->name, "sccache") == 0 ||
 	       (strcmp(process->name, "ssh") == 0 && command_mentions(process, "[mux]"));
 }
 
@@ -173,9 +178,13 @@ static bool gather(const struct process *process, void *data)
 	struct gathering *gathering = data;
 	const struct family *family = gathering->family;
 
-	if (is_our_helper(family, process->ref) ||
-	    (is_server(process) && !process_same(process->ref, family->first)))
+	if (is_our_helper(family, process->ref))
 		return false;
+	if (is_server(process) && !process_same(process->ref, family->first)) {
+		if (is_multiplexer(process) && !process->ended)
+			gathering->members.multiplexer = *process;
+		return false;
+	}
 
 	struct member *member = array_push(&gathering->members.items, &gathering->members.count);
 

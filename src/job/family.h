@@ -45,6 +45,7 @@ struct member {
 struct members {
 	struct member *items;
 	size_t count;
+	struct process multiplexer; /* A tmux or screen that was left out; pid 0 if none. */
 };
 
 /* @sampler may be NULL. */

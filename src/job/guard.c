@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "lock/role.h"
 
 /* Drivers list a process a little after its memory appears, and for a little after its death. */
 #define DOUBT_NS SEC
@@ -9,7 +10,6 @@
 #define WORKING_NS SEC
 #define LOAD_NS (400 * MSEC)
 #define UNWEIGHED_NS (3 * SEC)
-#define NESTING_MAX 64
 
 void guard_clear(struct guard *guard)
 {
@@ -47,7 +47,7 @@ int64_t guard_mind_gaps(struct guard *guard, int64_t now_ns)
 			next_ns = earlier(next_ns, guard->seen_ns[gpu] + GUARD_BLIND_NS + 1);
 	}
 	guard_go_blind(guard, overdue,
-		       "no sample for over 2s; the driver or the machine is stalled");
+		       "no sample for over 2s; the driver stalled, or gpudibs was not running");
 	return next_ns;
 }
 
@@ -65,7 +65,8 @@ static void describe_visit(const struct scene *scene, struct event *event)
 	struct text text = TEXT(event->message);
 
 	text_add(&text, "%s%s on GPU %u: ", event_kind_name(event->kind),
-		 event->kind == EVENT_UNATTRIBUTED ? " use" : "", event->gpu);
+		 event->kind == EVENT_UNATTRIBUTED || event->kind == EVENT_TOLERATED ? " use" : "",
+		 event->gpu);
 	if (!event->pid) {
 		text_add(&text,
 			 "%s that no visible process accounts for. If that is the job's own, as "
@@ -206,22 +207,48 @@ static void see_off(struct guard *guard, unsigned int gpu, int64_t now_ns)
 	guard->visit_count = kept;
 }
 
-/* A job that runs inside another's lease shares the GPUs with that job, but not with siblings. */
-static bool is_of_an_outer_job(const struct guard *guard, const struct scene *scene, pid_t pid)
+static bool is_started_within(const struct tenant *tenant, const struct claim *inner,
+			      const struct claim *outer)
+{
+	for (size_t i = 0;
+	     i < tenant->lineage.count && !process_same(tenant->lineage.refs[i], outer->root); i++)
+		if (process_same(tenant->lineage.refs[i], inner->root))
+			return true;
+	return false;
+}
+
+enum kinship guard_kinship(const struct guard *guard, const struct scene *scene,
+			   const struct usage *usage)
+{
+	const struct tenant *tenant = census_find(scene->census, usage->pid);
+	const struct posting *its = board_run_of(scene->board, &tenant->lineage);
+	const struct posting *ours = board_find_lease(scene->board, guard->claim->id);
+
+	/* A run that draws from our lease is ours, wherever it was started. */
+	if (its && ours && board_draws_from(scene->board, &its->claim, ours))
+		return KIN_OWN;
+	/* A watched shell may start runs, which answer for themselves. */
+	if (its && guard->claim->watched && is_started_within(tenant, &its->claim, guard->claim))
+		return KIN_FOREIGN;
+	return family_judge(guard->family, scene->census, &scene->snapshot->gpus[usage->gpu],
+			    usage->pid);
+}
+
+/* A nested run shares its GPUs with the outer job and with what that tolerates, not with siblings.
+ */
+static bool outer_lease_allows(const struct guard *guard, const struct scene *scene,
+			       const struct usage *usage)
 {
 	const struct posting *its =
-		board_lease_of(scene->board, &census_find(scene->census, pid)->lineage);
-	const struct posting *outer = board_find_lease(scene->board, guard->claim->parent);
+		board_run_of(scene->board, &census_find(scene->census, usage->pid)->lineage);
 
-	for (int depth = 0; outer && outer != its && depth < NESTING_MAX; depth++)
-		outer = board_find_lease(scene->board, outer->claim.parent);
-	return its && outer == its;
+	return *guard->claim->parent && (its ? board_draws_from(scene->board, guard->claim, its)
+					     : role_of(scene, usage) == ROLE_TOLERATED);
 }
 
 static void judge_usage(struct guard *guard, const struct scene *scene, const struct usage *usage)
 {
-	const struct gpu *gpu = &scene->snapshot->gpus[usage->gpu];
-	enum kinship kin = family_judge(guard->family, scene->census, gpu, usage->pid);
+	enum kinship kin = guard_kinship(guard, scene, usage);
 	bool leased = gpu_set_has(guard->leased, usage->gpu);
 
 	if (!leased && kin == KIN_OWN)
@@ -229,7 +256,7 @@ static void judge_usage(struct guard *guard, const struct scene *scene, const st
 	if (!leased || kin == KIN_OWN)
 		return;
 
-	if (occupancy_tolerates(scene, usage) || is_of_an_outer_job(guard, scene, usage->pid))
+	if (occupancy_tolerates(scene, usage) || outer_lease_allows(guard, scene, usage))
 		sight(guard, scene, EVENT_TOLERATED, usage);
 	else if (kin == KIN_FOREIGN)
 		sight(guard, scene, EVENT_INTRUDER, usage);

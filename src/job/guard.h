@@ -42,6 +42,10 @@ void guard_clear(struct guard *guard);
 /* Starts to guard @gpu. The first gap counts from the last look at it, or else from @since_ns. */
 void guard_add_gpu(struct guard *guard, unsigned int gpu, int64_t since_ns);
 
+/* Whose process it is, by ancestry and by lease. */
+enum kinship guard_kinship(const struct guard *guard, const struct scene *scene,
+			   const struct usage *usage);
+
 void guard_judge(struct guard *guard, const struct scene *scene);
 
 /* Records, once until they are seen again, that the leased ones of @gpus cannot be watched. */

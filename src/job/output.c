@@ -12,6 +12,7 @@
 #include "proc/descriptors.h"
 
 #define PATIENCE_NS (20 * MSEC)
+#define READER_NS (5 * SEC)
 #define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
 
 void host_name(char ret[HOST_NAME_MAX + 1])
@@ -138,6 +139,26 @@ static void follow_link(char path[PATH_MAX])
 	text_copy(path, PATH_MAX, target);
 }
 
+/* Without O_NONBLOCK, a FIFO that nobody reads would hang us in silence. */
+static int open_in_place(const char *path)
+{
+	int64_t deadline_ns = clock_after(READER_NS);
+	int fd;
+
+	while ((fd = open(path, WRITE_FLAGS | O_CREAT | O_APPEND | O_NONBLOCK, 0666)) < 0 &&
+	       errno == ENXIO && clock_now_ns() < deadline_ns)
+		clock_poll(NULL, 0, clock_after(PATIENCE_NS));
+	return fd < 0 ? -errno : fd;
+}
+
+static const char *remedy_for(int code)
+{
+	return code == -ENOENT	 ? "create its directory first"
+	       : code == -EISDIR ? "name a file in it"
+	       : code == -ENXIO	 ? "if it is a FIFO, start its reader first"
+				 : "name a file that you may write";
+}
+
 static int open_path(struct output *output, enum output_manner manner)
 {
 	int stream = stream_of(output->path);
@@ -150,9 +171,9 @@ static int open_path(struct output *output, enum output_manner manner)
 	if (manner == OUTPUT_REPLACED && is_replaceable(output->path))
 		return 0;
 
-	output->fd = open(output->path, WRITE_FLAGS | O_CREAT | O_APPEND, 0666);
+	output->fd = open_in_place(output->path);
 	if (output->fd < 0)
-		return -errno;
+		return output->fd;
 	output->owned = fstat(output->fd, &status) == 0 && S_ISREG(status.st_mode);
 	return 0;
 }
@@ -168,10 +189,7 @@ int output_open(const char *pattern, const char *lease_id, enum output_manner ma
 	if (r < 0)
 		return error_set(error, r, "cannot write the %s to '%.512s': %s; %s",
 				 manner == OUTPUT_REPLACED ? "report" : "events", output.path,
-				 strerror(-r),
-				 r == -ENOENT	? "create its directory first"
-				 : r == -EISDIR ? "name a file in it"
-						: "name a file that you may write");
+				 strerror(-r), remedy_for(r));
 	*ret = output;
 	return 0;
 }

@@ -34,6 +34,12 @@ void sentry_open(struct sentry *sentry, const struct run *run)
 		return;
 	census_init(&sentry->census);
 	patrol_open(&sentry->patrol, run->sampler, &run->lease->machine);
+	if (sentry->patrol.tripwire.error)
+		say_in_passing(TONE_DOUBT,
+			       "cannot watch the device nodes (%s), so brief visits may go unseen; "
+			       "see the sysctls fs.inotify.max_user_instances and "
+			       "max_user_watches",
+			       strerror(sentry->patrol.tripwire.error));
 	/* What went wrong in the queue says nothing about the run. */
 	(void)sampler_take_fault(run->sampler);
 }
@@ -96,8 +102,8 @@ static void check_lease(struct sentry *sentry)
 	sentry->lost = gpu_set_or(sentry->lost, lost);
 	if (gpu_set_count(lost))
 		journal_add_for_gpus(&sentry->journal, EVENT_LEASE_LOST, lost,
-				     "its files in the state directory were deleted, and it could "
-				     "not be taken again");
+				     "its files in the state directory were deleted, and it was "
+				     "taken or could not be put back");
 
 	if (!sentry->claims || sentry->stage != SENTRY_WATCHING || !gpu_set_count(unclaimed))
 		return;
@@ -106,14 +112,15 @@ static void check_lease(struct sentry *sentry)
 		claim(sentry, gpu);
 }
 
-static void follow(struct sentry *sentry, const struct snapshot *snapshot)
+static void follow(struct sentry *sentry, const struct scene *scene)
 {
+	const struct snapshot *snapshot = scene->snapshot;
+
 	for (unsigned int i = 0; i < snapshot->usage_count; i++) {
 		const struct usage *usage = &snapshot->usages[i];
 
 		if (gpu_set_has(sentry->guard.leased, usage->gpu) ||
-		    family_judge(&sentry->family, &sentry->census, &snapshot->gpus[usage->gpu],
-				 usage->pid) != KIN_OWN)
+		    guard_kinship(&sentry->guard, scene, usage) != KIN_OWN)
 			continue;
 		snapshot_copy(&sentry->run->lease->machine, snapshot);
 		record_add_gpu(sentry->run->record, snapshot, usage->gpu);
@@ -127,7 +134,7 @@ static void judge(struct sentry *sentry, const struct scene *scene)
 {
 	family_recognise(&sentry->family, scene->census, scene->snapshot);
 	if (sentry->follows)
-		follow(sentry, scene->snapshot);
+		follow(sentry, scene);
 	guard_judge(&sentry->guard, scene);
 	record_add_readings(sentry->run->record, scene->snapshot);
 	if (sentry->stage == SENTRY_WATCHING)
@@ -135,8 +142,9 @@ static void judge(struct sentry *sentry, const struct scene *scene)
 
 	sentry->patrol.leased = sentry->guard.leased;
 	sentry->patrol.load_interval_ns = guard_load_interval_ns(&sentry->guard);
-	/* To ask about a GPU that hangs blinds us for seconds, which a clean run cannot afford. */
-	sentry->patrol.forgive = sentry->run->record->reasons;
+	/* To ask about a GPU that hangs blinds us for seconds, so it has to be one that we need. */
+	sentry->patrol.forgive = gpu_set_count(sentry->guard.blind) ||
+				 (sentry->follows && sentry->run->record->reasons);
 }
 
 /* How long after the job's end it is worth waiting for what is still on its GPUs. */
@@ -152,8 +160,7 @@ static int64_t drain_ns(const struct sentry *sentry, const struct scene *scene)
 
 		snapshot_foreach_usage(usage, scene->snapshot, gpu) {
 			const struct tenant *tenant = census_find(scene->census, usage->pid);
-			enum kinship kin = family_judge(&sentry->family, scene->census,
-							&scene->snapshot->gpus[gpu], usage->pid);
+			enum kinship kin = guard_kinship(&sentry->guard, scene, usage);
 
 			if (kin == KIN_OWN && !process_running(tenant->ref))
 				return OWN_DRAIN_NS;
@@ -220,6 +227,13 @@ static int64_t keep_watch(struct sentry *sentry)
 
 static void see_job_gone(struct sentry *sentry)
 {
+	const struct process *spared = &sentry->ending.multiplexer;
+
+	if (spared->ref.pid && sentry->run->lease && sentry->family.adopted)
+		say_in_passing(TONE_DOUBT,
+			       "pid %d (%s) runs on with no lease; to lease GPUs for work in it, "
+			       "run gpudibs inside it",
+			       spared->ref.pid, spared->name);
 	sentry->closed_ns = clock_now_ns();
 	if (sentry->run->policy->orphans == ORPHANS_WAIT)
 		sentry->run->record->ended_ns = sentry->closed_ns;

@@ -197,14 +197,26 @@ const struct posting *board_holder(const struct board *board, unsigned int gpu)
 	return NULL;
 }
 
-const struct posting *board_lease_of(const struct board *board, const struct process_list *lineage)
+static const struct posting *innermost(const struct board *board,
+				       const struct process_list *lineage, bool watches_too)
 {
 	for (size_t i = 0; i < lineage->count; i++)
 		board_foreach(posting, board)
 			if (posting->claim.state == CLAIM_HELD && posting->local &&
+			    (watches_too || !posting->claim.watched) &&
 			    process_same(posting->claim.root, lineage->refs[i]))
 				return posting;
 	return NULL;
+}
+
+const struct posting *board_lease_of(const struct board *board, const struct process_list *lineage)
+{
+	return innermost(board, lineage, true);
+}
+
+const struct posting *board_run_of(const struct board *board, const struct process_list *lineage)
+{
+	return innermost(board, lineage, false);
 }
 
 /* An inner lease that outlives its parent must still keep away all who are not inside it. */

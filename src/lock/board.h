@@ -51,5 +51,8 @@ const struct posting *board_holder(const struct board *board, unsigned int gpu);
 /* The innermost lease whose job includes the process with this @lineage, or NULL. */
 const struct posting *board_lease_of(const struct board *board, const struct process_list *lineage);
 
+/* The same, among those that are not watches. */
+const struct posting *board_run_of(const struct board *board, const struct process_list *lineage);
+
 /* The GPUs that @own cannot have while the present leases last. */
 struct gpu_set board_held_against(const struct board *board, const struct claim *own);

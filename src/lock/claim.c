@@ -59,6 +59,7 @@ int claim_parse(const char *text, const struct snapshot *machine, struct claim *
 		.expires_wall_ns = parse_time(json, "expires"),
 		.root.pid = (pid_t)json_get_count(json, "pid", INT32_MAX),
 		.root.start_ticks = (uint64_t)json_get_count(json, "start_ticks", INT64_MAX),
+		.watched = json_is_true(json_object_get(json, "watched")),
 		.pid_namespace = (uint64_t)json_get_count(json, "pid_namespace", INT64_MAX),
 		.since_wall_ns = parse_time(json, "since"),
 	};
@@ -88,6 +89,7 @@ char *claim_render(const struct claim *claim, const struct snapshot *machine)
 		{ "pid", json_pid(claim->root.pid) },
 		{ "start_ticks", json_reading(reading_of(claim->root.start_ticks)) },
 		{ "pid_namespace", json_reading(reading_of(claim->pid_namespace)) },
+		{ "watched", json_boolean(claim->watched) },
 		{ "since", json_timestamp(claim->since_wall_ns) },
 		{ "note", json_text_or_null(claim->note) },
 		{ "tolerates", json_text_or_null(claim->tolerates) });

@@ -24,7 +24,7 @@ struct claim {
 	unsigned int count;
 	bool undecided;	      /* It does not know the machine's GPUs yet. */
 	struct gpu_set wants; /* Any @count of these would do. */
-	struct gpu_set busy;  /* So would these but for unleased use, whose end it watches for. */
+	struct gpu_set busy;  /* Those in use with no lease, whose end it watches for. */
 	struct gpu_set gpus;  /* What it holds. */
 
 	char parent[CLAIM_ID_MAX]; /* The lease that it draws from. */
@@ -34,6 +34,7 @@ struct claim {
 	char boot_id[BOOT_ID_MAX];
 
 	struct process_ref root; /* The job is this process and its descendants. */
+	bool watched;		 /* That job was not started by us, and no run draws from it. */
 	uint64_t pid_namespace;
 	int64_t since_wall_ns;
 	char note[CLAIM_NOTE_MAX];

@@ -180,7 +180,7 @@ bool lease_intact(const struct lease *lease)
 
 struct gpu_set lease_mend(struct lease *lease)
 {
-	struct gpu_set lost = { 0 }, conflicts = { 0 };
+	struct gpu_set lost = { 0 }, taken = { 0 }, conflicts = { 0 };
 	struct error ignored;
 	struct state fresh;
 
@@ -191,10 +191,15 @@ struct gpu_set lease_mend(struct lease *lease)
 	state_close(&lease->state);
 	lease->state = fresh;
 
+	/* Only somebody who took the GPU meanwhile would have made a new lock for it. */
+	gpu_set_foreach(gpu, lease->claim.gpus)
+		if (!is_locked(lease, gpu) &&
+		    slot_exists(&lease->state, lease->machine.gpus[gpu].is.id))
+			gpu_set_add(&taken, gpu);
 	(void)lock_slots(lease, lease->claim.gpus, &lost);
 	if (lease->pulse_fd >= 0 && lease_publish(lease, &ignored) == 0)
 		(void)find_conflicts(lease, &conflicts);
-	return gpu_set_or(lost, conflicts);
+	return gpu_set_or(gpu_set_or(lost, taken), conflicts);
 }
 
 void lease_release(struct lease *lease)
@@ -226,7 +231,7 @@ const struct posting *lease_find_outer(const struct board *board, const char *id
 	 * Waiting for our own ancestor never ends, and the variable may not name it: sudo, tox and
 	 * env -i drop it, and a saved environment brings back that of a lease further out.
 	 */
-	const struct posting *around = board_lease_of(board, &lineage);
+	const struct posting *around = board_run_of(board, &lineage);
 
 	return !named || (around && board_draws_from(board, &around->claim, named)) ? around
 										    : named;

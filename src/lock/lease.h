@@ -30,7 +30,7 @@ int lease_take(struct lease *lease, struct gpu_set gpus, struct gpu_set *refused
 /* Whether everything that we put in the state directory is still there. */
 bool lease_intact(const struct lease *lease);
 
-/* Puts back what somebody has deleted. Returns the GPUs that are no longer ours alone. */
+/* Puts back what somebody has deleted. Returns the GPUs that have not been ours alone. */
 struct gpu_set lease_mend(struct lease *lease);
 
 /* Gives back the GPUs or the place in the queue. The lease can be used again. */

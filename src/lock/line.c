@@ -18,7 +18,8 @@ static struct gpu_set reported_busy(const struct posting *posting, const struct 
 {
 	bool same_eyes = posting->local && strcmp(posting->claim.tolerates, own->tolerates) == 0;
 
-	return same_eyes ? posting->claim.busy : (struct gpu_set){ 0 };
+	return same_eyes ? gpu_set_minus(posting->claim.busy, posting->claim.wants)
+			 : (struct gpu_set){ 0 };
 }
 
 struct standing line_stand(const struct board *board, const struct claim *own,
@@ -31,8 +32,8 @@ struct standing line_stand(const struct board *board, const struct claim *own,
 			continue;
 
 		struct gpu_set wants = wanted_by(&posting->claim);
-		struct gpu_set open =
-			gpu_set_minus(wants, gpu_set_or(standing.held, standing.promised));
+		struct gpu_set open = gpu_set_minus(gpu_set_minus(wants, posting->claim.busy),
+						    gpu_set_or(standing.held, standing.promised));
 
 		standing.place += gpu_set_overlap(gpu_set_or(wants, posting->claim.busy), eligible);
 		standing.blind_ahead |= posting->claim.undecided;
@@ -65,6 +66,15 @@ struct gpu_set line_wants(const struct demand *demand, struct gpu_set unusable)
 	struct gpu_set wants = gpu_set_minus(gpu_list_to_set(&demand->eligible), unusable);
 
 	return gpu_set_count(wants) >= demand->count ? wants : (struct gpu_set){ 0 };
+}
+
+struct gpu_set line_spare(const struct demand *demand, struct gpu_set available,
+			  struct gpu_set shared)
+{
+	gpu_set_foreach(gpu, shared)
+		if (gpu_set_count(available) > demand->count)
+			available = gpu_set_minus(available, gpu_set_of(gpu));
+	return available;
 }
 
 struct gpu_list line_choose(const struct demand *demand, struct gpu_set available)

@@ -33,5 +33,9 @@ const struct posting *line_blocker(const struct board *board, const struct claim
 /* What to publish as wanted: nothing while the request cannot be met, so that others may pass. */
 struct gpu_set line_wants(const struct demand *demand, struct gpu_set unusable);
 
+/* The @available GPUs, less as many of the @shared ones as the demand can do without. */
+struct gpu_set line_spare(const struct demand *demand, struct gpu_set available,
+			  struct gpu_set shared);
+
 /* Which of the @available GPUs to take, in the order of export. Empty if there are too few. */
 struct gpu_list line_choose(const struct demand *demand, struct gpu_set available);

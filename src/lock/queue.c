@@ -4,6 +4,7 @@
 #include "base/scoped.h"
 #include "lock/inventory.h"
 #include "lock/pulse.h"
+#include "lock/vacancy.h"
 
 #define BEAT_NS SEC
 /* News of a death can come before its locks and memory are free, and those raise no event. */
@@ -15,6 +16,8 @@
 #define UPSETS_MAX 3
 /* Far down the line, a turn only refreshes what we tell the user. */
 #define IDLE_PAUSE_NS (20 * SEC)
+/* Were we passed over while a job is still leaving, a stream of small ones could starve us. */
+#define DRAINING_NS (30 * SEC)
 #define FRESH_SAMPLE_NS (500 * MSEC)
 /* This many start the driver just to learn what is holding up those ahead of them. */
 #define CURIOUS_PLACES 8
@@ -28,15 +31,9 @@ void queue_join(struct queue *queue, struct lease *lease, struct sampler *sample
 	lease->claim.since_wall_ns = clock_wall_ns();
 }
 
-static void unfollow(struct queue *queue)
-{
-	while (queue->followed_count)
-		close_fd(&queue->followed[--queue->followed_count].fd);
-}
-
 void queue_leave(struct queue *queue)
 {
-	unfollow(queue);
+	vigil_end(&queue->vigil);
 	board_clear(&queue->board);
 	census_clear(&queue->census);
 }
@@ -80,7 +77,7 @@ static struct gpu_set jammed(const struct queue *queue)
 
 static void forget_sample(struct queue *queue)
 {
-	queue->busy = queue->unknown = queue->contended = (struct gpu_set){ 0 };
+	queue->busy = queue->draining = queue->unknown = queue->contended = (struct gpu_set){ 0 };
 	queue->outdated = false;
 }
 
@@ -108,6 +105,8 @@ static int survey(struct queue *queue, struct error *error)
 		r = 0;
 	}
 	queue->standing = line_stand(&queue->board, &lease->claim, eligible(queue));
+	gpu_set_foreach(gpu, queue->standing.held)
+		queue->held_ns[gpu] = clock_now_ns();
 	return r;
 }
 
@@ -119,8 +118,9 @@ static int publish(struct queue *queue, const struct claim *published, struct er
 	claim->undecided = !queue->lease->machine.gpu_count;
 	claim->count = queue->demand.count;
 	claim->busy = gpu_set_and(gpu_set_or(queue->busy, queue->standing.busy), eligible(queue));
-	claim->wants = line_wants(
-		&queue->demand, gpu_set_or(gpu_set_or(claim->busy, queue->unknown), jammed(queue)));
+	claim->wants =
+		line_wants(&queue->demand, gpu_set_or(gpu_set_minus(claim->busy, queue->draining),
+						      gpu_set_or(queue->unknown, jammed(queue))));
 
 	bool same = queue->lease->pulse_fd >= 0 && claim->undecided == published->undecided &&
 		    claim->count == published->count && claim_is_peer(claim, published) &&
@@ -128,35 +128,6 @@ static int publish(struct queue *queue, const struct claim *published, struct er
 		    gpu_set_equal(claim->busy, published->busy);
 
 	return same ? 0 : lease_publish(queue->lease, error);
-}
-
-/* Returns false if one of those that we would sleep on has changed already. */
-static bool follow_blockers(struct queue *queue)
-{
-	const struct posting *seen[GPU_MAX] = { 0 };
-	struct gpu_set gpus = queue->lease->claim.undecided ? gpu_set_of(0) : eligible(queue);
-
-	unfollow(queue);
-	queue->follows_waiters_only = !queue->standing.blind_ahead;
-	gpu_set_foreach(gpu, gpus) {
-		const struct posting *blocker =
-			line_blocker(&queue->board, &queue->lease->claim, gpu);
-		size_t at = 0;
-
-		queue->follows_waiters_only &= blocker && blocker->claim.state == CLAIM_WAITING;
-		while (at < queue->followed_count && seen[at] != blocker)
-			at++;
-		if (!blocker || !blocker->pulse_inode || at < queue->followed_count)
-			continue;
-
-		int fd = board_follow(&queue->lease->state, blocker);
-
-		if (fd < 0)
-			return false;
-		seen[queue->followed_count] = blocker;
-		queue->followed[queue->followed_count++] = (struct pollfd){ fd, POLLIN, 0 };
-	}
-	return true;
 }
 
 static void back_off(struct queue *queue, unsigned int factor)
@@ -169,18 +140,20 @@ static void plan_sleep(struct queue *queue)
 {
 	struct gpu_set unusable = gpu_set_or(queue->busy, queue->contended);
 	bool settled = queue_is_settled(queue);
+	const struct lease *lease = queue->lease;
+	bool follows = vigil_begin(&queue->vigil, &lease->state, &queue->board, &lease->claim,
+				   lease->claim.undecided ? gpu_set_of(0) : eligible(queue));
 
 	queue->has_waited |= settled;
 	if (queue->outdated)
 		queue->pause_ns = FIRST_PAUSE_NS;
-	if (!follow_blockers(queue) || queue->outdated ||
-	    gpu_set_overlap(within_reach(queue), unusable)) {
+	if (!follows || queue->outdated || gpu_set_overlap(within_reach(queue), unusable)) {
 		back_off(queue, 1);
 	} else if (!settled || queue->standing.blind_ahead) {
 		/* Only the next in line hears of a grant, so the rest have to ask again. */
 		back_off(queue, queue->standing.place);
 	} else {
-		queue->turn_ns = clock_after(queue->follows_waiters_only ? IDLE_PAUSE_NS : BEAT_NS);
+		queue->turn_ns = clock_after(queue->vigil.waiters_only ? IDLE_PAUSE_NS : BEAT_NS);
 	}
 }
 
@@ -226,7 +199,7 @@ static int start_turn(struct queue *queue, struct error *error)
 	struct lease *lease = queue->lease;
 	struct claim published = lease->claim;
 
-	unfollow(queue);
+	vigil_end(&queue->vigil);
 	if (!lease->machine.gpu_count && !queue->distrust_inventory)
 		inventory_load(&lease->state, &lease->machine);
 
@@ -253,36 +226,52 @@ static int start_turn(struct queue *queue, struct error *error)
 	return r < 0 ? r : -EAGAIN;
 }
 
-/* Sorts out the GPUs that no lease holds, and returns those that are really free. */
-static struct gpu_set assess(struct queue *queue)
+/* Sorts out the GPUs that no lease holds. */
+static struct vacancy assess(struct queue *queue)
 {
-	struct gpu_set free_gpus = { 0 };
 	struct gpu_set released = gpu_set_minus(within_reach(queue), queue->ours_when_asked);
 	struct scene scene = queue_scene(queue);
 
-	forget_sample(queue);
 	census_update(&queue->census, scene.snapshot);
-	gpu_set_foreach(gpu, gpu_set_minus(eligible(queue), queue->standing.held)) {
-		/* Whatever runs on the outer lease's GPUs may be waiting for us. */
-		enum occupancy_state state = *queue->lease->claim.parent
-						     ? OCCUPANCY_FREE
-						     : occupancy_of(&scene, gpu).state;
 
-		if (state == OCCUPANCY_UNKNOWN)
-			gpu_set_add(&queue->unknown, gpu);
-		else if (gpu_set_has(released, gpu))
-			queue->outdated = true; /* The sample is older than the release. */
-		else
-			gpu_set_add(state == OCCUPANCY_FREE ? &free_gpus : &queue->busy, gpu);
-	}
-	return free_gpus;
+	struct vacancy vacancy =
+		vacancy_assess(&scene, gpu_set_minus(eligible(queue), queue->standing.held),
+			       *queue->lease->claim.parent);
+
+	forget_sample(queue);
+	/* The sample is older than their release. */
+	queue->outdated = gpu_set_count(gpu_set_minus(released, vacancy.unknown));
+	vacancy.free = gpu_set_minus(vacancy.free, released);
+	queue->busy = gpu_set_minus(vacancy.busy, released);
+	queue->unknown = vacancy.unknown;
+	gpu_set_foreach(gpu, gpu_set_and(queue->busy, vacancy.deserted))
+		if (queue->held_ns[gpu] && clock_now_ns() - queue->held_ns[gpu] < DRAINING_NS)
+			gpu_set_add(&queue->draining, gpu);
+	return vacancy;
+}
+
+static int refuse_partitioned(struct gpu_set gpus, struct error *error)
+{
+	char buffer[256];
+	struct text list = TEXT(buffer);
+
+	gpu_set_describe(gpus, &list);
+	return error_set(
+		error, -ENODEV,
+		"only whole GPUs can be leased, and with MIG mode on GPU %s there are too few; "
+		"ask for others, or run on a MIG instance with --no-lease",
+		buffer);
 }
 
 static int try_to_take(struct queue *queue, struct error *error)
 {
-	struct gpu_set available = line_own_business(&queue->standing, assess(queue));
-	struct gpu_list chosen = line_choose(&queue->demand, available);
+	struct vacancy vacancy = assess(queue);
+	struct gpu_set available = line_own_business(&queue->standing, vacancy.free);
+	struct gpu_list chosen =
+		line_choose(&queue->demand, line_spare(&queue->demand, available, vacancy.shared));
 
+	if (!queue->has_waited && !gpu_set_count(line_wants(&queue->demand, vacancy.unleasable)))
+		return refuse_partitioned(vacancy.unleasable, error);
 	if (chosen.count && clock_now_ns() - queue->lease->machine.taken_ns > FRESH_SAMPLE_NS) {
 		queue->outdated = true;
 		return -EAGAIN;
@@ -346,9 +335,8 @@ static void beat(struct queue *queue)
 {
 	queue->beat_ns = clock_after(BEAT_NS);
 	pulse_beat(queue->lease->pulse_fd);
-	for (size_t i = 0; queue->follows_waiters_only && i < queue->followed_count; i++)
-		if (!board_is_lively(queue->followed[i].fd))
-			queue->turn_ns = 0;
+	if (vigil_is_in_vain(&queue->vigil))
+		queue->turn_ns = 0;
 }
 
 static int take_turn(struct queue *queue, struct error *error)
@@ -381,10 +369,10 @@ bool queue_sleep(struct queue *queue, int wake_fd, int64_t deadline_ns)
 	int64_t answer_ns = sampler_prepare(queue->sampler, &fds[1]);
 	int64_t work_ns = sampler_busy(queue->sampler) ? answer_ns : queue->turn_ns;
 
-	memcpy(fds + 2, queue->followed, queue->followed_count * sizeof(*fds));
-	clock_poll(fds, 2 + queue->followed_count,
+	memcpy(fds + 2, queue->vigil.fds, queue->vigil.count * sizeof(*fds));
+	clock_poll(fds, 2 + queue->vigil.count,
 		   earlier(earlier(work_ns, queue->beat_ns), deadline_ns));
-	for (size_t i = 0; i < queue->followed_count; i++) {
+	for (size_t i = 0; i < queue->vigil.count; i++) {
 		if (fds[2 + i].revents) {
 			queue->turn_ns = 0;
 			queue->pause_ns = FIRST_PAUSE_NS;

@@ -5,6 +5,7 @@
 #include "lock/lease.h"
 #include "lock/line.h"
 #include "lock/occupancy.h"
+#include "lock/vigil.h"
 
 struct queue {
 	struct lease *lease;
@@ -30,9 +31,9 @@ struct queue {
 	int64_t contended_ns; /* Since when @contended has not been empty; 0 if it is. */
 	struct gpu_set ours_when_asked; /* Others may have used the rest since the sample. */
 	int64_t turn_ns, beat_ns, pause_ns;
-	struct pollfd followed[GPU_MAX];
-	size_t followed_count;
-	bool follows_waiters_only;
+	struct gpu_set draining;  /* Of @busy, those that a lease's job is still leaving. */
+	int64_t held_ns[GPU_MAX]; /* When we last saw a lease on each. */
+	struct vigil vigil;
 };
 
 /* Takes a place at the end of the line. */

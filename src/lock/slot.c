@@ -48,6 +48,11 @@ int slot_lock(const struct state *state, const char *gpu_id)
 	return take_fd(&fd);
 }
 
+bool slot_exists(const struct state *state, const char *gpu_id)
+{
+	return faccessat(state->gpus_fd, gpu_id, F_OK, 0) == 0;
+}
+
 bool slot_intact(const struct state *state, const char *gpu_id, int fd)
 {
 	return file_still_at(fd, state->gpus_fd, gpu_id);

@@ -6,6 +6,8 @@
 /* Returns the descriptor that holds the lock, or -EBUSY. Never waits. */
 int slot_lock(const struct state *state, const char *gpu_id);
 
+bool slot_exists(const struct state *state, const char *gpu_id);
+
 /* Whether @fd is still the file that others would lock. */
 bool slot_intact(const struct state *state, const char *gpu_id, int fd);
 

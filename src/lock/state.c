@@ -30,7 +30,7 @@ static const char *remedy_for(int code)
 		return "create the directory above it";
 	case ENOTDIR:
 	case ELOOP:
-		return "remove the file or link that stands where a directory should";
+		return "see why a file or a link stands where a directory should";
 	case EMFILE:
 		return "raise ulimit -n";
 	default:

@@ -1,5 +1,6 @@
 """One message with the cause and the remedy, before any waiting and before the job starts."""
 
+import os
 import re
 
 import pytest
@@ -18,6 +19,10 @@ BAD_OPTIONS = {
     "--gpus 1.5": ("'1.5'", "all or none"),
     "--gpus": ("needs a value", "--gpus N"),
     "--gpus= ": ("needs a value",),
+    "--gpu-ids all": ("--gpus all",),
+    "--tolerate mem:1G": ("'mem:'", "memory:SIZE"),
+    "--tolerate pid:1,2": ("pid:2",),
+    "--tolerate /opt/x/*": ("a program's name",),
     "--gpu-ids 2": ("no GPU 2", "gpudibs status"),
     "--gpu-ids 0-7": ("no GPU 7",),
     "--gpu-ids 1-0": ("backwards", "0-1"),
@@ -96,7 +101,7 @@ def test_a_driver_mismatch_is_refused_even_after_it_has_worked(simulate):
 def test_a_state_directory_that_cannot_exist_is_refused(simulate):
     machine = simulate("1xh100")
     (machine.directory / "file").touch()
-    remedies = {"missing/state": "create the directory", "file": "remove the file"}
+    remedies = {"missing/state": "create the directory", "file": "where a directory should"}
     for path, remedy in remedies.items():
         process = machine.run(*JOB, env={"GPUDIBS_DIR": path})
         assert_refused(process, str(machine.directory / path), remedy, "GPUDIBS_DIR")
@@ -168,3 +173,21 @@ def test_help_has_examples_and_needs_no_gpu(simulate, command):
 
 def test_the_version_is_printed(simulate):
     assert re.fullmatch(r"gpudibs \d+\.\d+\.\d+\n", simulate("none").call("gpudibs", "-V").out)
+
+
+def test_a_fifo_that_nobody_reads_is_refused(simulate):
+    machine = simulate("1xh100")
+    os.mkfifo(machine.directory / "fifo")
+    assert_refused(machine.call("gpudibs", "run", "--events", "fifo", *JOB), "start its reader")
+
+
+def test_a_request_that_mig_mode_rules_out_is_refused(simulate):
+    machine = simulate("2xh100", "--fault", "mig:1")
+    assert_refused(machine.run("--gpus", "2", *JOB), "MIG mode on GPU 1", "--no-lease")
+    assert machine.run("--gpus", "1", "--", "true").report["gpus"][0]["index"] == 0
+
+
+def test_strict_with_nothing_to_guard_says_so_before_the_job(simulate):
+    job = simulate("none").hold("--no-lease", "--strict")
+    assert "--strict will turn a success into status 123" in job.err
+    assert job.finish() == 123

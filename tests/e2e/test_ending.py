@@ -212,7 +212,8 @@ def test_a_server_and_what_runs_under_it_are_spared(machine, name):
     (machine.directory / name).symlink_to(shutil.which("sh"))
     (machine.directory / "pane").write_text(f"{ORPHAN}; :")
     front = leave_orphan(machine, script=f"setsid './{name}' pane &")
-    assert (front.finish(), front.err) == (0, "")
+    assert front.finish() == 0
+    assert front.err == "" if name == "sccache" else f"({name}) runs on with no lease" in front.err
     assert is_running(front.orphan)
     assert machine.states() == ["busy"]
 

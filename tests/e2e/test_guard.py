@@ -14,6 +14,7 @@ from guarding import (
     UNATTRIBUTED,
     USE,
     both_vendors,
+    needs_container,
     needs_host_pids,
     obedient,
     outcome,
@@ -241,3 +242,13 @@ def test_a_job_that_lost_its_lease_says_so_and_spares_the_new_holder(simulate):
     assert "lease_lost" in job.report["reasons"]
     assert len(reported(job, "lease_lost")) == 1
     assert len(machine.status()["gpus"][0]["processes"]) == 1
+
+
+@needs_container
+def test_without_inotify_it_warns_and_still_polls(simulate):
+    machine = simulate("1xh100")
+    limit = 'echo 0 > /proc/sys/user/max_inotify_instances && exec "$@"'
+    job = machine.hold(prefix=("unshare", "-Ur", "sh", "-c", limit, "sh"))
+    assert "fs.inotify.max_user_instances" in job.err
+    visitor = machine.use("--gpu", "0")
+    assert job.await_event("intruder")["pid"] == visitor.pid

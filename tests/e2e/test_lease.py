@@ -199,7 +199,8 @@ def test_a_lease_and_its_queue_survive_the_deletion_of_the_state(simulate, part)
         assert await_grant(waiter).finish() == 0
 
 
-def test_a_holder_reports_a_gpu_that_was_granted_again_after_a_deletion(simulate):
+@pytest.mark.parametrize("newcomer", ["hold", "run"])
+def test_a_holder_reports_a_gpu_that_was_granted_again_after_a_deletion(simulate, newcomer):
     """Case L7."""
     machine = simulate("1xh100")
     holder = machine.hold()
@@ -207,7 +208,7 @@ def test_a_holder_reports_a_gpu_that_was_granted_again_after_a_deletion(simulate
     os.kill(keeper, signal.SIGSTOP)
     try:
         delete(machine.state)
-        machine.hold()
+        machine.hold() if newcomer == "hold" else machine.run("--", "true")
     finally:
         os.kill(keeper, signal.SIGCONT)
     assert holder.await_event("lease_lost")["gpu"] == 0

@@ -1,7 +1,8 @@
 """A run inside another's lease draws from that lease."""
 
 import pytest
-from harness import HOLD
+from guarding import CLEAN, USE, obedient, outcome, spawn
+from harness import HOLD, wait_for
 from queueing import (
     HOLD_LINE,
     NOT_GRANTED,
@@ -126,3 +127,56 @@ def test_a_lease_that_outlives_the_middle_one_keeps_its_gpu_from_its_uncles(simu
     uncle = machine.guard("--", *HOLD, **inside).await_text("waiting for")
     survivor.finish()
     await_grant(uncle)
+
+
+def inside(machine, gpu=0):
+    """What makes a run that the test starts draw from the lease on that GPU."""
+    return {"env": {"GPUDIBS_LEASE_ID": machine.status()["gpus"][gpu]["leases"][0]["id"]}}
+
+
+def test_the_gpu_that_the_outer_job_is_on_is_granted_last(simulate):
+    machine = simulate("2xh100")
+    outer = obedient(machine, "--gpus", "2")
+    spawn(outer, f"{USE} --gpu 1")
+    assert indices(try_once(machine, "--gpus", "1", **inside(machine))) == [0]
+    assert indices(try_once(machine, "--gpus", "2", **inside(machine))) == [0, 1]
+
+
+def test_a_nested_run_waits_for_an_intruder_to_leave(simulate):
+    machine = simulate("1xh100")
+    machine.hold()
+    intruder = machine.use("--gpu", "0")
+    inner = enqueue(machine, **inside(machine))
+    assert f"pid {intruder.pid}" in inner.err
+    intruder.end()
+    assert outcome(await_grant(inner)) == CLEAN
+
+
+def test_a_nested_run_tolerates_what_the_outer_one_does(simulate):
+    machine = simulate("1xh100")
+    machine.use("--gpu", "0", "--name", "viewer")
+    machine.hold("--tolerate", "other, viewer")
+    inner = try_once(machine, **inside(machine))
+    assert outcome(inner) == CLEAN
+    assert [event["kind"] for event in inner.report["events"]] == ["tolerated"]
+
+
+def test_a_nested_run_waits_for_a_killed_sibling_to_leave(simulate):
+    machine = simulate("1xh100", "--fault", "slow-teardown:1h")
+    machine.hold()
+    first = machine.guard("--", *USE.split(), **inside(machine)).await_text("ready")
+    first.kill()
+    wait_for(lambda: len(machine.status()["gpus"][0]["leases"]) == 1)
+    assert try_once(machine, **inside(machine)).returncode == NOT_GRANTED
+    machine.fault("clear")
+    assert try_once(machine, **inside(machine)).returncode == 0
+
+
+def test_a_run_that_names_the_lease_is_no_intruder_to_it(simulate):
+    machine = simulate("2xh100")
+    outer = machine.hold("--gpus", "2", "--on-intruder", "evict")
+    inner = machine.guard("--gpus", "1", "--", *USE.split(), **inside(machine))
+    inner.await_text("ready")
+    assert [process["role"] for process in machine.status()["gpus"][1]["processes"]] == ["job"]
+    assert outcome(outer) == CLEAN
+    assert inner.poll() is None

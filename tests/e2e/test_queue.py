@@ -238,3 +238,18 @@ def test_long_or_broken_notes_leave_room_for_the_advice(simulate):
     assert_refused(try_once(machine), f"--tolerate pid:{idle.pid}", status=NOT_GRANTED)
     assert machine.states() == ["busy"] + ["leased"] * 8
     assert machine.call("gpudibs", "status").out.count(", pid ") == 8
+
+
+@pytest.mark.parametrize("fault", ["slow-teardown:1h", "slow-free:1h"])
+def test_a_large_request_keeps_its_turn_while_the_last_job_is_leaving(simulate, fault):
+    """Case L3."""
+    machine = simulate("2xh100", "--fault", fault)
+    holder = machine.guard("--", "gpudibs-sim", "use", "--ready").await_text("ready")
+    large = enqueue(machine, "--gpus", "2")
+    holder.kill()
+    large.await_text("--tolerate")
+    small = enqueue(machine)
+    assert "kept for an earlier request" in small.err
+    machine.fault("clear")
+    await_grant(large)
+    assert queued(machine) == [small.pid]

@@ -277,3 +277,20 @@ def test_a_policy_that_could_not_stop_the_job_is_refused(simulate):
     assert watch.finish() == 125
     assert "another user's" in watch.err
     claiming(machine, job, **as_user(ALICE))
+
+
+def test_a_run_started_by_the_watched_shell_has_a_lease_of_its_own(simulate):
+    machine = simulate("2xh100")
+    shell = machine.start(*OBEY)
+    spawn(shell, f"{USE} --gpu 0")
+    watch = machine.guard("--pid", shell.pid, command="watch")
+    wait_for(lambda: machine.states() == ["leased", "free"])
+    spawn(shell, f"gpudibs run --nonblock -- {USE}")
+    assert [lease["parent"] for lease in machine.status()["gpus"][1]["leases"]] == [None]
+    # By the time that the watch has seen a visitor, it has seen that run too.
+    machine.use("--gpu", "0,1", "--delay", "100ms")
+    watch.await_event("unattributed")
+    watch.terminate()
+    watch.finish()
+    assert [gpu["index"] for gpu in watch.report["gpus"]] == [0]
+    assert not watch.events("stray")

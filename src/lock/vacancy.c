@@ -1,0 +1,60 @@
+#include "lock/vacancy.h"
+
+#include "lock/role.h"
+
+/* A dead parent stays listed while its forks, perhaps the outer job's, hold its context. */
+#define TEARDOWN_NS (10 * SEC)
+
+static bool is_deserted(const struct scene *scene, unsigned int gpu)
+{
+	snapshot_foreach_usage(usage, scene->snapshot, gpu)
+		if (!census_find(scene->census, usage->pid)->gone &&
+		    !occupancy_tolerates(scene, usage))
+			return false;
+	return true;
+}
+
+/* To wait for anything that may be the outer job could be a deadlock: it may be waiting for us. */
+static bool is_worth_waiting_for(const struct scene *scene, const struct usage *usage)
+{
+	const struct tenant *tenant = census_find(scene->census, usage->pid);
+	enum role role = role_of(scene, usage);
+
+	if (occupancy_tolerates(scene, usage) ||
+	    census_is_foreign(scene->census, &scene->snapshot->gpus[usage->gpu]))
+		return false;
+	if (tenant->gone)
+		return scene->snapshot->taken_ns - tenant->met_ns < TEARDOWN_NS;
+	return role == ROLE_INTRUDER || role == ROLE_STRAY;
+}
+
+static bool blocks_nested(const struct scene *scene, unsigned int gpu)
+{
+	snapshot_foreach_usage(usage, scene->snapshot, gpu)
+		if (is_worth_waiting_for(scene, usage))
+			return true;
+	return false;
+}
+
+struct vacancy vacancy_assess(const struct scene *scene, struct gpu_set gpus, bool nested)
+{
+	struct vacancy vacancy = { 0 };
+
+	gpu_set_foreach(gpu, gpus) {
+		enum occupancy_state state = occupancy_of(scene, gpu).state;
+
+		if (nested && state != OCCUPANCY_FREE && !blocks_nested(scene, gpu)) {
+			gpu_set_add(&vacancy.shared, gpu);
+			state = OCCUPANCY_FREE;
+		}
+		gpu_set_add(state == OCCUPANCY_FREE   ? &vacancy.free
+			    : state == OCCUPANCY_BUSY ? &vacancy.busy
+						      : &vacancy.unknown,
+			    gpu);
+		if (state == OCCUPANCY_BUSY && is_deserted(scene, gpu))
+			gpu_set_add(&vacancy.deserted, gpu);
+		if (state == OCCUPANCY_UNKNOWN && scene->snapshot->gpus[gpu].partitioned)
+			gpu_set_add(&vacancy.unleasable, gpu);
+	}
+	return vacancy;
+}

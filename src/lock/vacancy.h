@@ -1,0 +1,14 @@
+/* Sorts the GPUs that no rival lease holds by whether they could be granted. No system calls. */
+#pragma once
+
+#include "lock/occupancy.h"
+
+struct vacancy {
+	struct gpu_set free, busy, unknown;
+	struct gpu_set shared;	   /* Of the free: the outer lease's job may be on them. */
+	struct gpu_set deserted;   /* Of the busy: no living process that we know of is on them. */
+	struct gpu_set unleasable; /* Of the unknown: no wait will change that. */
+};
+
+/* @nested: the request draws from a lease on all of @gpus. */
+struct vacancy vacancy_assess(const struct scene *scene, struct gpu_set gpus, bool nested);
