@@ -6,6 +6,7 @@
 
 /* What a real driver gives as the room needed, however few the processes. */
 #define SAMPLE_SLOTS 72U
+#define SAMPLE_PERIOD_US 200000
 
 static unsigned int pid_on_gpu(const struct call *call, const struct client *client)
 {
@@ -82,14 +83,19 @@ enum sim_result nvmlDeviceGetProcessUtilization(struct sim_device *device,
 	if (!active || since_us >= now_us)
 		return SIM_NOT_FOUND;
 
-	*count = active;
+	/* Each of the driver's samples names one process, so those that share a GPU take turns. */
+	unsigned long long tick = now_us / SAMPLE_PERIOD_US;
+	bool one_sample = active > 1 && tick - since_us / SAMPLE_PERIOD_US <= 1;
+	struct sim_sample *first = samples;
+
 	client_foreach(client, &call.world)
-		if (is_active(&call, client))
+		if (is_active(&call, client) && (!one_sample || tick++ % 2))
 			*samples++ = (struct sim_sample){
 				.pid = pid_on_gpu(&call, client),
 				.timestamp_us = now_us,
 				.sm = client->demand.util_percent,
 				.memory = client->demand.util_percent / 2,
 			};
+	*count = (unsigned int)(samples - first);
 	return SIM_SUCCESS;
 }

@@ -8,6 +8,8 @@
 #define DOUBT_NS SEC
 #define WORKING_PERCENT 10
 #define WORKING_NS SEC
+/* Each of NVIDIA's samples names one process, so one that shares a GPU is missing from many. */
+#define RESTING_NS (1200 * MSEC)
 #define LOAD_NS (400 * MSEC)
 #define UNWEIGHED_NS (3 * SEC)
 
@@ -118,16 +120,18 @@ static void weigh_load(struct guard *guard, const struct scene *scene, struct vi
 	const struct gpu *gpu = &scene->snapshot->gpus[visit->gpu];
 	struct reading load = gpu->process_load_unsupported ? gpu->utilization_percent
 							    : usage->utilization_percent;
+	bool high = load.known && load.value > WORKING_PERCENT;
 
-	if (load.known) {
+	if (load.known)
 		visit->weighed_ns = visit->last_ns;
-		visit->working_since_ns = load.value > WORKING_PERCENT
-						  ? visit->working_since_ns ?: visit->last_ns
-						  : 0;
+	if (visit->last_ns - visit->worked_ns > RESTING_NS)
+		visit->working_since_ns = 0;
+	if (high) {
+		visit->worked_ns = visit->last_ns;
+		visit->working_since_ns = visit->working_since_ns ?: visit->last_ns;
 	}
 
-	bool works = load.known && visit->working_since_ns &&
-		     visit->last_ns - visit->working_since_ns >= WORKING_NS;
+	bool works = high && visit->last_ns - visit->working_since_ns >= WORKING_NS;
 	/* An AMD partition has no figure at all. */
 	bool unweighed =
 		gpu->process_load_unsupported && visit->last_ns - visit->weighed_ns >= UNWEIGHED_NS;

@@ -19,7 +19,7 @@ struct visit {
 
 	/* For a tolerated process. */
 	bool load_matters;
-	int64_t weighed_ns, working_since_ns;
+	int64_t weighed_ns, worked_ns, working_since_ns;
 
 	/* For whoever reacts. */
 	bool answered;

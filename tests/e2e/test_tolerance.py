@@ -48,6 +48,15 @@ def test_an_x_server_at_work_disturbs_but_nobody_is_killed(simulate, action):
     assert server.poll() is None
 
 
+def test_work_is_noticed_though_the_driver_names_the_job_in_every_other_sample(simulate):
+    machine = simulate("1xh100")
+    job = obedient(machine, "--tolerate", "viewer")
+    spawn(job, f"{USE} --util 50")
+    machine.use("--gpu", 0, "--name", "viewer", "--util", 50)
+    job.await_event("tolerated", 2)
+    assert outcome(job) == (0, "disturbed", ["tolerated"])
+
+
 def test_a_tolerated_process_may_work_up_to_ten_percent(simulate):
     machine = simulate("1xh100")
     machine.use("--gpu", 0, "--name", "monitor", "--util", 10)
