@@ -66,7 +66,7 @@ static int read_posting(const struct scan *scan, const char *id, struct posting 
 		return is_shortage(r) ? r : pulse;
 
 	bool parsed = r == 0 && claim_parse(text, scan->machine, &ret->claim) == 0;
-	bool alive = pulse >= 0 && pipe.st_uid == file.st_uid;
+	bool alive = pulse_fd >= 0 && pipe.st_uid == file.st_uid;
 
 	if (!alive && !(parsed && ret->claim.expires_wall_ns > clock_wall_ns())) {
 		int64_t least_age_ns = pulse == -EOWNERDEAD ? 0 : LITTER_NS;
