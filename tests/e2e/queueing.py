@@ -57,9 +57,14 @@ def environment_of_job(machine, *arguments, **options):
     return dict(item.split("=", 1) for item in process.out.split("\0") if item)
 
 
+def messages(process):
+    """Less the notice that AMD runs get if the tests themselves are in a container."""
+    return [line for line in process.err.splitlines() if not line.endswith("--pid=host")]
+
+
 def assert_refused(process, *phrases, status=TROUBLE):
     """It gave one message, with all the phrases, and nothing on standard output."""
     assert (process.finish(), process.out) == (status, ""), process.err
-    assert process.err.startswith("gpudibs: ") and process.err.count("\n") == 1, process.err
+    assert process.err.startswith("gpudibs: ") and len(messages(process)) == 1, process.err
     for phrase in phrases:
         assert phrase in process.err

@@ -19,6 +19,7 @@ from queueing import (
     held_by,
     indices,
     is_granted,
+    messages,
     queued,
     try_once,
 )
@@ -99,7 +100,7 @@ def test_a_monitor_with_a_token_allocation_leaves_the_gpu_free(simulate):
     assert machine.states() == ["free"]
     job = machine.hold("--nonblock", "--strict")
     machine.use(*monitor)
-    assert (job.finish(), job.err, job.report["events"]) == (0, "", [])
+    assert (job.finish(), messages(job), job.report["events"]) == (0, [], [])
 
 
 def test_a_lost_gpu_is_passed_over(simulate):
