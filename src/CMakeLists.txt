@@ -19,8 +19,8 @@ add_library(gpudibs_core STATIC
   lock/pulse.c lock/queue.c lock/request.c lock/role.c lock/slot.c lock/state.c
   lock/vacancy.c lock/vigil.c
   job/ending.c job/event.c job/family.c job/front.c job/guard.c job/journal.c job/keeper.c
-  job/launch.c job/link.c job/output.c job/patrol.c job/reaction.c job/record.c job/report.c
-  job/say.c job/sentry.c job/watch.c job/witness.c)
+  job/launch.c job/link.c job/load.c job/output.c job/patrol.c job/reaction.c job/record.c
+  job/report.c job/say.c job/sentry.c job/watch.c job/witness.c)
 target_link_libraries(gpudibs_core PUBLIC gpudibs_base ${CMAKE_DL_LIBS})
 
 add_executable(gpudibs

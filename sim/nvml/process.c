@@ -60,6 +60,11 @@ enum sim_result process_list(struct sim_device *device, unsigned int contexts, u
 	return SIM_SUCCESS;
 }
 
+static unsigned int double_up(unsigned int percent)
+{
+	return percent < 50 ? 2 * percent : 100;
+}
+
 enum sim_result nvmlDeviceGetProcessUtilization(struct sim_device *device,
 						struct sim_sample *samples, unsigned int *count,
 						unsigned long long since_us)
@@ -93,7 +98,8 @@ enum sim_result nvmlDeviceGetProcessUtilization(struct sim_device *device,
 			*samples++ = (struct sim_sample){
 				.pid = pid_on_gpu(&call, client),
 				.timestamp_us = now_us,
-				.sm = client->demand.util_percent,
+				.sm = one_sample ? double_up(client->demand.util_percent)
+						 : client->demand.util_percent,
 				.memory = client->demand.util_percent / 2,
 			};
 	*count = (unsigned int)(samples - first);

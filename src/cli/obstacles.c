@@ -47,6 +47,15 @@ static void tell_claim(const struct telling *telling, const struct posting *post
 	obstacles_describe_claim(&brief, telling->figures, telling->text);
 }
 
+static bool is_our_ancestor(struct process_ref ref)
+{
+	scoped(process_list_clear) struct process_list lineage = { 0 };
+	struct process self;
+
+	return process_read(getpid(), &self) == 0 && tree_lineage(&self, &lineage) == 0 &&
+	       process_list_has(&lineage, ref);
+}
+
 static void tell_holders(const struct telling *telling, struct gpu_set held)
 {
 	const struct claim *own = &telling->queue->lease->claim;
@@ -60,6 +69,10 @@ static void tell_holders(const struct telling *telling, struct gpu_set held)
 			continue;
 		start_sentence(telling->text, gpus);
 		tell_claim(telling, posting);
+		if (posting->claim.watched && posting->local &&
+		    is_our_ancestor(posting->claim.root))
+			text_add(telling->text, ", by a gpudibs watch that waits for this very "
+						"run; end that watch");
 		held = gpu_set_minus(held, gpus);
 	}
 	if (gpu_set_count(held)) {
@@ -94,6 +107,10 @@ static void tell_process(const struct telling *telling, const struct scene *scen
 	describe_process(telling->text, usage->pid, &tenant->is,
 			 telling->figures ? usage->memory_bytes : (struct reading){ 0 },
 			 telling->figures && known ? age.text : NULL);
+	if (known && tenant->gone_ns) {
+		text_add(telling->text, " has ended, and the driver has yet to let go of it");
+		return;
+	}
 	if (lease)
 		text_add(telling->text, " has strayed from lease %s", lease->claim.id);
 	else if (tenant->match == TENANT_UNMATCHED)

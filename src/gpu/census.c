@@ -56,9 +56,10 @@ static bool identify(const struct census *census, const struct gpu *gpu, struct 
 	struct process_list lineage;
 	struct process process;
 	int r = process_read(tenant->pid, &process);
+	bool gone = r == -ESRCH || (r == 0 && (process.ended || process.leaving));
 
 	tenant->vacated |= r == -ESRCH;
-	tenant->gone = r == -ESRCH || (r == 0 && (process.ended || process.leaving));
+	tenant->gone_ns = gone ? tenant->gone_ns ?: tenant->checked_ns : 0;
 	if (r == -EACCES && tenant->match == TENANT_UNMATCHED && !tenant->vacated &&
 	    !census_is_foreign(census, gpu))
 		tenant->match = TENANT_HIDDEN;

@@ -26,7 +26,7 @@ struct tenant {
 	struct process_ref ref;
 	struct process_list lineage; /* Itself and its ancestors when we first saw it. */
 	bool vacated;		     /* The pid has been listed with no process behind it. */
-	bool gone;		     /* When last checked, it had ended or was not there. */
+	int64_t gone_ns; /* Since when we have found it ended or missing; 0 if it is alive. */
 	int64_t met_ns, checked_ns, listed_ns;
 };
 

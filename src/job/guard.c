@@ -6,10 +6,6 @@
 
 /* Drivers list a process a little after its memory appears, and for a little after its death. */
 #define DOUBT_NS SEC
-#define WORKING_PERCENT 10
-#define WORKING_NS SEC
-/* Each of NVIDIA's samples names one process, so one that shares a GPU is missing from many. */
-#define RESTING_NS (1200 * MSEC)
 #define LOAD_NS (400 * MSEC)
 #define UNWEIGHED_NS (3 * SEC)
 
@@ -79,7 +75,9 @@ static void describe_visit(const struct scene *scene, struct event *event)
 
 	describe_process(&text, event->pid, &event->is, event->memory_bytes, NULL);
 	if (event->kind == EVENT_INTRUDER && lease)
-		text_add(&text, ", a stray from lease %s", lease->claim.id);
+		text_add(&text, ", %s lease %s",
+			 gpu_set_has(lease->claim.gpus, event->gpu) ? "which has" : "a stray from",
+			 lease->claim.id);
 	else if (event->kind == EVENT_STRAY)
 		text_add(&text, " is part of this job, but that GPU is not part of its lease");
 	else if (event->kind == EVENT_UNATTRIBUTED && tenant->match == TENANT_KNOWN)
@@ -98,13 +96,15 @@ static void report(struct guard *guard, const struct scene *scene, struct visit 
 		.kind = visit->kind,
 		.harmless = harmless,
 		.silent = harmless,
-		.at_ns = visit->working_since_ns ?: visit->first_ns,
+		.at_ns = visit->load.since_ns ?: visit->first_ns,
 		.until_ns = visit->last_ns,
 		.gpu = visit->gpu,
 		.pid = visit->pid,
 		.is = census_find(scene->census, visit->pid)->is,
 		.memory_bytes = usage->memory_bytes,
-		.utilization_percent = usage->utilization_percent,
+		.utilization_percent = visit->load.since_ns
+					       ? reading_of(load_mean_percent(&visit->load))
+					       : usage->utilization_percent,
 	};
 
 	text_set(event.gpu_id, scene->snapshot->gpus[visit->gpu].is.id);
@@ -120,21 +120,11 @@ static void weigh_load(struct guard *guard, const struct scene *scene, struct vi
 	const struct gpu *gpu = &scene->snapshot->gpus[visit->gpu];
 	struct reading load = gpu->process_load_unsupported ? gpu->utilization_percent
 							    : usage->utilization_percent;
-	bool high = load.known && load.value > WORKING_PERCENT;
-
-	if (load.known)
-		visit->weighed_ns = visit->last_ns;
-	if (visit->last_ns - visit->worked_ns > RESTING_NS)
-		visit->working_since_ns = 0;
-	if (high) {
-		visit->worked_ns = visit->last_ns;
-		visit->working_since_ns = visit->working_since_ns ?: visit->last_ns;
-	}
-
-	bool works = high && visit->last_ns - visit->working_since_ns >= WORKING_NS;
+	bool works = load.known && load_add(&visit->load, visit->last_ns, load.value);
 	/* An AMD partition has no figure at all. */
 	bool unweighed =
-		gpu->process_load_unsupported && visit->last_ns - visit->weighed_ns >= UNWEIGHED_NS;
+		gpu->process_load_unsupported &&
+		visit->last_ns - later(visit->first_ns, visit->load.read_ns) >= UNWEIGHED_NS;
 
 	if (!works && !unweighed)
 		return;
@@ -165,7 +155,6 @@ static struct visit *find_visit(struct guard *guard, const struct scene *scene,
 			.gpu = usage->gpu,
 			.pid = usage->pid,
 			.first_ns = scene->snapshot->taken_ns,
-			.weighed_ns = scene->snapshot->taken_ns,
 			/* The MPS server's load is that of its clients. */
 			.load_matters =
 				kind == EVENT_TOLERATED &&
@@ -211,12 +200,17 @@ static void see_off(struct guard *guard, unsigned int gpu, int64_t now_ns)
 	guard->visit_count = kept;
 }
 
-static bool is_started_within(const struct tenant *tenant, const struct claim *inner,
-			      const struct claim *outer)
+bool guard_is_delegated(const struct guard *guard, const struct scene *scene, pid_t pid)
 {
-	for (size_t i = 0;
-	     i < tenant->lineage.count && !process_same(tenant->lineage.refs[i], outer->root); i++)
-		if (process_same(tenant->lineage.refs[i], inner->root))
+	const struct tenant *tenant = census_find(scene->census, pid);
+	const struct posting *its = board_run_of(scene->board, &tenant->lineage);
+
+	if (!its || !guard->claim->watched)
+		return false;
+	for (size_t i = 0; i < tenant->lineage.count &&
+			   !process_same(tenant->lineage.refs[i], guard->claim->root);
+	     i++)
+		if (process_same(tenant->lineage.refs[i], its->claim.root))
 			return true;
 	return false;
 }
@@ -231,9 +225,6 @@ enum kinship guard_kinship(const struct guard *guard, const struct scene *scene,
 	/* A run that draws from our lease is ours, wherever it was started. */
 	if (its && ours && board_draws_from(scene->board, &its->claim, ours))
 		return KIN_OWN;
-	/* A watched shell may start runs, which answer for themselves. */
-	if (its && guard->claim->watched && is_started_within(tenant, &its->claim, guard->claim))
-		return KIN_FOREIGN;
 	return family_judge(guard->family, scene->census, &scene->snapshot->gpus[usage->gpu],
 			    usage->pid);
 }
@@ -255,7 +246,8 @@ static void judge_usage(struct guard *guard, const struct scene *scene, const st
 	enum kinship kin = guard_kinship(guard, scene, usage);
 	bool leased = gpu_set_has(guard->leased, usage->gpu);
 
-	if (!leased && kin == KIN_OWN)
+	if (!leased && kin == KIN_OWN && !guard->follows &&
+	    !guard_is_delegated(guard, scene, usage->pid))
 		sight(guard, scene, EVENT_STRAY, usage);
 	if (!leased || kin == KIN_OWN)
 		return;
@@ -332,7 +324,7 @@ int64_t guard_load_interval_ns(const struct guard *guard)
 
 	for (size_t i = 0; i < guard->visit_count; i++)
 		if (guard->visits[i].load_matters)
-			interval_ns = earlier(interval_ns,
-					      guard->visits[i].working_since_ns ? 0 : LOAD_NS);
+			interval_ns =
+				earlier(interval_ns, guard->visits[i].load.since_ns ? 0 : LOAD_NS);
 	return interval_ns;
 }

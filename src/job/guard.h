@@ -3,6 +3,7 @@
 
 #include "job/family.h"
 #include "job/journal.h"
+#include "job/load.h"
 #include "lock/occupancy.h"
 
 /* Longer than this between two looks at a leased GPU, and the run is unverified. */
@@ -19,7 +20,7 @@ struct visit {
 
 	/* For a tolerated process. */
 	bool load_matters;
-	int64_t weighed_ns, worked_ns, working_since_ns;
+	struct load load;
 
 	/* For whoever reacts. */
 	bool answered;
@@ -30,6 +31,7 @@ struct guard {
 	struct journal *journal;
 	const struct family *family;
 	const struct claim *claim;
+	bool follows; /* The job may use any GPU, so it has no strays. */
 
 	struct gpu_set leased, blind, seen;
 	int64_t seen_ns[GPU_MAX]; /* Of those that are not leased too. */
@@ -45,6 +47,9 @@ void guard_add_gpu(struct guard *guard, unsigned int gpu, int64_t since_ns);
 /* Whose process it is, by ancestry and by lease. */
 enum kinship guard_kinship(const struct guard *guard, const struct scene *scene,
 			   const struct usage *usage);
+
+/* Whether it belongs to a run that the watched tree has started, which answers for it. */
+bool guard_is_delegated(const struct guard *guard, const struct scene *scene, pid_t pid);
 
 void guard_judge(struct guard *guard, const struct scene *scene);
 

@@ -58,6 +58,7 @@ void sentry_begin(struct sentry *sentry, bool adopted)
 		.journal = &sentry->journal,
 		.family = &sentry->family,
 		.claim = &run->lease->claim,
+		.follows = sentry->follows,
 	};
 	for (unsigned int i = 0; i < record->gpus.count; i++)
 		guard_add_gpu(&sentry->guard, record->gpus.gpus[i], clock_now_ns());
@@ -120,6 +121,8 @@ static void follow(struct sentry *sentry, const struct scene *scene)
 		const struct usage *usage = &snapshot->usages[i];
 
 		if (gpu_set_has(sentry->guard.leased, usage->gpu) ||
+		    census_find(scene->census, usage->pid)->gone_ns ||
+		    guard_is_delegated(&sentry->guard, scene, usage->pid) ||
 		    guard_kinship(&sentry->guard, scene, usage) != KIN_OWN)
 			continue;
 		snapshot_copy(&sentry->run->lease->machine, snapshot);

@@ -2,19 +2,22 @@
 
 #include "lock/role.h"
 
-/* A dead parent stays listed while its forks, perhaps the outer job's, hold its context. */
-#define TEARDOWN_NS (10 * SEC)
+#define NESTED_PATIENCE_NS (10 * SEC)
 
 static bool is_deserted(const struct scene *scene, unsigned int gpu)
 {
 	snapshot_foreach_usage(usage, scene->snapshot, gpu)
-		if (!census_find(scene->census, usage->pid)->gone &&
+		if (!census_find(scene->census, usage->pid)->gone_ns &&
 		    !occupancy_tolerates(scene, usage))
 			return false;
 	return true;
 }
 
-/* To wait for anything that may be the outer job could be a deadlock: it may be waiting for us. */
+/*
+ * To wait for the outer job could be a deadlock, since it may be waiting for us. So could a long
+ * wait for others: the outer job's container looks like an intruder, and its dead parent is listed
+ * for as long as its forks hold the context.
+ */
 static bool is_worth_waiting_for(const struct scene *scene, const struct usage *usage)
 {
 	const struct tenant *tenant = census_find(scene->census, usage->pid);
@@ -23,9 +26,8 @@ static bool is_worth_waiting_for(const struct scene *scene, const struct usage *
 	if (occupancy_tolerates(scene, usage) ||
 	    census_is_foreign(scene->census, &scene->snapshot->gpus[usage->gpu]))
 		return false;
-	if (tenant->gone)
-		return scene->snapshot->taken_ns - tenant->met_ns < TEARDOWN_NS;
-	return role == ROLE_INTRUDER || role == ROLE_STRAY;
+	return (tenant->gone_ns || role == ROLE_INTRUDER || role == ROLE_STRAY) &&
+	       scene->snapshot->taken_ns - (tenant->gone_ns ?: tenant->met_ns) < NESTED_PATIENCE_NS;
 }
 
 static bool blocks_nested(const struct scene *scene, unsigned int gpu)

@@ -180,3 +180,12 @@ def test_a_run_that_names_the_lease_is_no_intruder_to_it(simulate):
     assert [process["role"] for process in machine.status()["gpus"][1]["processes"]] == ["job"]
     assert outcome(outer) == CLEAN
     assert inner.poll() is None
+
+
+def test_a_nested_run_does_not_wait_for_ever_for_an_intruder(simulate):
+    """It may be a container that the outer job started, and that waits for this run."""
+    machine = simulate("1xh100")
+    machine.hold()
+    machine.use("--gpu", "0")
+    inner = await_grant(enqueue(machine, **inside(machine)))
+    assert outcome(inner) == (0, "disturbed", ["intruder"])

@@ -247,7 +247,7 @@ def test_a_large_request_keeps_its_turn_while_the_last_job_is_leaving(simulate, 
     holder = machine.guard("--", "gpudibs-sim", "use", "--ready").await_text("ready")
     large = enqueue(machine, "--gpus", "2")
     holder.kill()
-    large.await_text("--tolerate")
+    wait_for(lambda: large.err.count("waiting for") > 1, "news of the release")
     small = enqueue(machine)
     assert "kept for an earlier request" in small.err
     machine.fault("clear")

@@ -294,3 +294,38 @@ def test_a_run_started_by_the_watched_shell_has_a_lease_of_its_own(simulate):
     watch.finish()
     assert [gpu["index"] for gpu in watch.report["gpus"]] == [0]
     assert not watch.events("stray")
+
+
+def test_a_run_of_the_watched_tree_is_no_intruder_on_its_own_gpu(simulate):
+    machine = simulate("2xh100")
+    shell = machine.start(*OBEY)
+    spawn(shell, f"gpudibs run --gpu-ids 1 -- {USE}")
+    watch = machine.guard(
+        "--pid", shell.pid, "--gpu-ids", 1, "--on-intruder", "kill", command="watch"
+    )
+    watch.await_text("without claiming")
+    machine.use("--gpu", 1)
+    watch.await_event("unattributed")
+    assert not watch.events("intruder") and shell.poll() is None
+
+
+def test_a_dead_process_of_the_tree_does_not_get_a_gpu_claimed(simulate):
+    machine = simulate("2xh100", "--fault", "slow-teardown:1h")
+    shell = machine.start(*OBEY)
+    spawn(shell, f"{USE} --gpu 0")
+    watch = machine.guard("--pid", shell.pid, command="watch")
+    wait_for(lambda: machine.states() == ["leased", "free"])
+    os.kill(spawn(shell, f"gpudibs run -- {USE}"), signal.SIGKILL)
+    wait_for(lambda: machine.states() == ["leased", "busy"])
+    machine.use("--gpu", 0)
+    watch.await_event("unattributed")
+    assert machine.states() == ["leased", "busy"]
+
+
+def test_a_run_that_waits_for_the_watch_of_its_own_tree_says_so(simulate):
+    machine = simulate("1xh100")
+    shell = machine.start(*OBEY)
+    machine.guard("--pid", shell.pid, "--gpu-ids", 0, command="watch")
+    wait_for(lambda: machine.states() == ["leased"])
+    tell(shell, "gpudibs run -- true")
+    shell.await_text("end that watch")
