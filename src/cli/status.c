@@ -32,7 +32,7 @@ static int survey(struct sampler *sampler, bool as_json, struct error *error)
 	int r = state_open_to_read(error, &state);
 
 	if (r == 0)
-		r = sampler_sample(sampler, SAMPLE_UTILIZATION, error);
+		r = sampler_sample(sampler, SAMPLE_MODE | SAMPLE_UTILIZATION, error);
 	if (r < 0)
 		return r;
 	census_update(&census, snapshot);

@@ -10,6 +10,8 @@ enum sample_detail {
 	SAMPLE_UTILIZATION = 1 << 0,
 	SAMPLE_PROCESS_LOAD = 1 << 1,
 	SAMPLE_ENERGY = 1 << 2,
+	SAMPLE_MODE =
+		1 << 3, /* Whether it is partitioned, which cannot change while it is in use. */
 };
 
 struct backend_ops {

@@ -222,17 +222,15 @@ static void nvidia_sample(void *backend, unsigned int index, unsigned int detail
 	struct nvml_utilization utilization;
 	unsigned long long energy_mj;
 
-	if (details & SAMPLE_UTILIZATION) {
-		if (nvml_call(nvml, mig_mode, device->handle, &mig, &pending_mig) == NVML_OK &&
-		    mig) {
-			text_set(gpu->fault,
-				 "it is in MIG mode, and only whole GPUs can be leased");
-			gpu->partitioned = true;
-			return;
-		}
-		if (nvml_call(nvml, utilization, device->handle, &utilization) == NVML_OK)
-			gpu->utilization_percent = reading_of(utilization.gpu);
+	if (details & SAMPLE_MODE &&
+	    nvml_call(nvml, mig_mode, device->handle, &mig, &pending_mig) == NVML_OK && mig) {
+		text_set(gpu->fault, "it is in MIG mode, and only whole GPUs can be leased");
+		gpu->partitioned = true;
+		return;
 	}
+	if (details & SAMPLE_UTILIZATION &&
+	    nvml_call(nvml, utilization, device->handle, &utilization) == NVML_OK)
+		gpu->utilization_percent = reading_of(utilization.gpu);
 
 	int result = read_use(nvml, device->handle, snapshot);
 

@@ -18,7 +18,7 @@ struct patrol {
 	struct gpu_set opened; /* Of the others, those whose nodes were opened lately. */
 	int64_t leased_opened_ns, others_opened_ns, deaf_until_ns;
 	int64_t asked_ns, steady_asked_ns, opened_asked_ns, all_asked_ns, load_asked_ns;
-	int64_t summoned_ns, rest_until_ns, budget_spent_ns;
+	int64_t summoned_ns, rest_until_ns, budget_spent_ns, price_ns;
 	unsigned int summoned_details;
 	bool in_burst;
 };

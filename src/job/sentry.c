@@ -63,7 +63,8 @@ void sentry_begin(struct sentry *sentry, bool adopted)
 	for (unsigned int i = 0; i < record->gpus.count; i++)
 		guard_add_gpu(&sentry->guard, record->gpus.gpus[i], clock_now_ns());
 	sentry->patrol.leased = sentry->guard.leased;
-	patrol_summon(&sentry->patrol, 0, energy_detail(sentry));
+	patrol_summon(&sentry->patrol, 0,
+		      energy_detail(sentry) | (sentry->claims ? SAMPLE_MODE : 0));
 }
 
 static void read_board(struct sentry *sentry)

@@ -213,7 +213,7 @@ static int start_turn(struct queue *queue, struct error *error)
 	if (looks) {
 		queue->ours_when_asked = within_reach(queue);
 		sampler_ask(queue->sampler, gpu_set_first(GPU_MAX), gpu_set_first(GPU_MAX),
-			    SAMPLE_UTILIZATION, true);
+			    SAMPLE_MODE, true);
 	} else {
 		queue->looked = false;
 		queue->contended_ns = 0;
