@@ -18,6 +18,7 @@ add_library(gpudibs_core STATIC
   lock/board.c lock/claim.c lock/inventory.c lock/lease.c lock/line.c lock/occupancy.c
   lock/pulse.c lock/queue.c lock/request.c lock/role.c lock/slot.c lock/state.c
   lock/vacancy.c lock/vigil.c
+  job/budget.c
   job/ending.c job/event.c job/family.c job/front.c job/guard.c job/journal.c job/keeper.c
   job/launch.c job/link.c job/load.c job/output.c job/patrol.c job/reaction.c job/record.c
   job/report.c job/say.c job/sentry.c job/watch.c job/witness.c)

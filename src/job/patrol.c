@@ -13,12 +13,6 @@
 #define DEAF_NS (2 * MSEC)
 #define REST_NS SEC
 
-/* Bursts may take 2% of a core, and run up to a second's share ahead. */
-#define BUDGET_FACTOR 50
-#define BUDGET_ALLOWANCE_NS SEC
-#define OWN_COST_NS (MSEC / 40)
-#define FIRST_PRICE_NS (MSEC / 4)
-
 void patrol_open(struct patrol *patrol, struct sampler *sampler, const struct snapshot *machine)
 {
 	*patrol = (struct patrol){
@@ -27,7 +21,6 @@ void patrol_open(struct patrol *patrol, struct sampler *sampler, const struct sn
 		.leased_opened_ns = -BURST_LASTS_NS,
 		.others_opened_ns = -BURST_LASTS_NS,
 		.summoned_ns = NEVER,
-		.price_ns = FIRST_PRICE_NS,
 	};
 	tripwire_open(&patrol->tripwire, machine);
 }
@@ -63,9 +56,8 @@ static int64_t due_ns(const struct patrol *patrol)
 {
 	int64_t burst_ns = earlier(burst_due_ns(patrol->leased_opened_ns, patrol->asked_ns, 0),
 				   others_due_ns(patrol));
-	int64_t routine_ns =
-		earlier(patrol->steady_asked_ns + STEADY_NS,
-			later(burst_ns, patrol->budget_spent_ns - BUDGET_ALLOWANCE_NS));
+	int64_t routine_ns = earlier(patrol->steady_asked_ns + STEADY_NS,
+				     later(burst_ns, budget_ready_ns(&patrol->budget)));
 
 	return earlier(later(routine_ns, patrol->rest_until_ns), patrol->summoned_ns);
 }
@@ -121,18 +113,6 @@ static void ask(struct patrol *patrol, int64_t now_ns)
 	sampler_ask(patrol->sampler, gpus, patrol->leased, details, patrol->forgive);
 }
 
-/*
- * While a context is being made, one call can spin for 64 ms. To pay for that in full would end the
- * burst just as the visitor appears, so the price of a sample rises only by degrees.
- */
-static void charge(struct patrol *patrol, int64_t now_ns)
-{
-	patrol->price_ns = earlier(sampler_cost_ns(patrol->sampler) + OWN_COST_NS,
-				   patrol->price_ns + patrol->price_ns / 4);
-	patrol->budget_spent_ns =
-		later(patrol->budget_spent_ns, now_ns) + BUDGET_FACTOR * patrol->price_ns;
-}
-
 int patrol_advance(struct patrol *patrol, struct error *error)
 {
 	int r = sampler_collect(patrol->sampler, error);
@@ -142,7 +122,7 @@ int patrol_advance(struct patrol *patrol, struct error *error)
 		listen_for_opens(patrol, now_ns);
 
 	if (r == 0 && patrol->in_burst)
-		charge(patrol, now_ns);
+		budget_charge(&patrol->budget, now_ns, sampler_cost_ns(patrol->sampler));
 	else if (r < 0 && r != -EAGAIN)
 		patrol->rest_until_ns = now_ns + REST_NS;
 	else if (r < 0 && !sampler_busy(patrol->sampler) && now_ns >= due_ns(patrol))

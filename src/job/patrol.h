@@ -3,6 +3,7 @@
 
 #include "gpu/nodes.h"
 #include "gpu/sampler.h"
+#include "job/budget.h"
 
 #define PATROL_FDS 2
 
@@ -18,7 +19,8 @@ struct patrol {
 	struct gpu_set opened; /* Of the others, those whose nodes were opened lately. */
 	int64_t leased_opened_ns, others_opened_ns, deaf_until_ns;
 	int64_t asked_ns, steady_asked_ns, opened_asked_ns, all_asked_ns, load_asked_ns;
-	int64_t summoned_ns, rest_until_ns, budget_spent_ns, price_ns;
+	int64_t summoned_ns, rest_until_ns;
+	struct budget budget;
 	unsigned int summoned_details;
 	bool in_burst;
 };

@@ -1,0 +1,27 @@
+#include "job/budget.h"
+
+#include "base/clock.h"
+
+#define FACTOR 50
+/* It may run this far ahead. */
+#define ALLOWANCE_NS SEC
+/* What a sample costs the keeper, beside the sampler. */
+#define OWN_COST_NS (MSEC / 40)
+#define FIRST_PRICE_NS (MSEC / 4)
+
+/*
+ * While a context is being made, one call can take 64 ms. To pay for that in full would end the
+ * burst just as the visitor appears, so the price of a sample rises only by degrees.
+ */
+void budget_charge(struct budget *budget, int64_t now_ns, int64_t cost_ns)
+{
+	int64_t last_ns = budget->price_ns ?: FIRST_PRICE_NS;
+
+	budget->price_ns = earlier(cost_ns + OWN_COST_NS, last_ns + last_ns / 4);
+	budget->spent_until_ns = later(budget->spent_until_ns, now_ns) + FACTOR * budget->price_ns;
+}
+
+int64_t budget_ready_ns(const struct budget *budget)
+{
+	return budget->spent_until_ns - ALLOWANCE_NS;
+}

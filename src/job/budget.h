@@ -1,0 +1,14 @@
+/* The processor time that bursts of sampling may take: 2% of a core. */
+#pragma once
+
+#include <stdint.h>
+
+/* Zeroed, it is unspent. */
+struct budget {
+	int64_t spent_until_ns, price_ns;
+};
+
+void budget_charge(struct budget *budget, int64_t now_ns, int64_t cost_ns);
+
+/* From when another sample can be afforded. */
+int64_t budget_ready_ns(const struct budget *budget);
