@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import harness
 from harness import PATIENCE_S
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -49,7 +50,7 @@ def sim(*arguments, **options):
 
 
 def as_user(uid):
-    return {"user": uid, "group": uid, "extra_groups": [], "cwd": "/"}
+    return {**harness.as_user(uid), "cwd": "/"}
 
 
 def open_nodes(process):
