@@ -42,7 +42,7 @@ def guarded(directory, *command):
 @METHODS
 @pytest.mark.parametrize(
     ("outcome", "status", "sign"),
-    [("success", 0, "epoch 2: loss"), ("worker-error", 1, "sample 100 is corrupt")],
+    [("success", 0, "epoch 2: loss"), ("worker-error", 1, "sample 0 is corrupt")],
 )
 def test_output_and_status_are_as_without_gpudibs(tmp_path, method, outcome, status, sign):
     command = sys.executable, TRAIN, method, outcome

@@ -20,8 +20,9 @@ class Line(Dataset):
         return len(self.x)
 
     def __getitem__(self, index):
-        if index == 100 and sys.argv[2] == "worker-error":
-            raise ValueError("sample 100 is corrupt")
+        # A later batch may arrive early and be buffered, which changes the traceback.
+        if index == 0 and sys.argv[2] == "worker-error":
+            raise ValueError("sample 0 is corrupt")
         return self.x[index], self.y[index]
 
 
