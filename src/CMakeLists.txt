@@ -11,7 +11,9 @@ target_include_directories(gpudibs_base PUBLIC . ${JANSSON_INCLUDE_DIR})
 target_link_libraries(gpudibs_base PUBLIC ${JANSSON_LIBRARY})
 
 add_library(gpudibs_core STATIC
-  proc/descriptors.c proc/identity.c proc/process.c proc/signals.c proc/tree.c
+  proc/descriptors.c proc/holdings.c proc/identity.c proc/memory.c proc/process.c proc/signals.c
+  proc/tree.c
+  shm/space.c
   gpu/amd.c gpu/backend.c gpu/census.c gpu/cuda_mask.c gpu/hip_mask.c gpu/kfd_topology.c
   gpu/machine.c gpu/mask.c gpu/nodes.c gpu/nvidia.c gpu/nvml_library.c gpu/pci.c gpu/sampler.c
   gpu/sampler_process.c gpu/selector.c gpu/set.c gpu/snapshot.c gpu/tolerance.c

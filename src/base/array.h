@@ -1,10 +1,11 @@
 /* Growing heap arrays whose capacity follows from their length. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-static inline void *array_grow(void *array_ptr, size_t *count, size_t item_size)
+static inline void *array_grow(void *array_ptr, size_t *count, size_t at, size_t item_size)
 {
 	char *items;
 
@@ -16,8 +17,36 @@ static inline void *array_grow(void *array_ptr, size_t *count, size_t item_size)
 			return NULL;
 		memcpy(array_ptr, &items, sizeof(items));
 	}
-	return memset(items + (*count)++ * item_size, 0, item_size);
+	items += at * item_size;
+	memmove(items + item_size, items, ((*count)++ - at) * item_size);
+	return memset(items, 0, item_size);
 }
 
-/* Appends a zeroed item and returns it, or NULL with the array unchanged. */
-#define array_push(items, count) ((typeof(*(items)))array_grow(items, count, sizeof(**(items))))
+/* Each adds a zeroed item and returns it, or NULL with the array unchanged. */
+#define array_insert(items, count, at) \
+	((typeof(*(items)))array_grow(items, count, at, sizeof(**(items))))
+#define array_push(items, count) array_insert(items, count, *(count))
+
+#define array_remove(items, count, at) \
+	memmove((items) + (at), (items) + (at) + 1, (--*(count) - (at)) * sizeof(*(items)))
+
+/* Whether a sorted array has @key. @ret_at is its place, or the place to insert it. */
+static inline bool array_search(const void *items, size_t count, size_t item_size, const void *key,
+				int (*compare)(const void *key, const void *item), size_t *ret_at)
+{
+	size_t low = 0;
+
+	for (size_t high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (compare(key, (const char *)items + middle * item_size) > 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*ret_at = low;
+	return low < count && compare(key, (const char *)items + low * item_size) == 0;
+}
+
+#define array_find(items, count, key, compare, ret_at) \
+	array_search(items, count, sizeof(*(items)), key, compare, ret_at)

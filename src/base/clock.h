@@ -40,6 +40,11 @@ static inline int64_t later(int64_t a_ns, int64_t b_ns)
 	return a_ns > b_ns ? a_ns : b_ns;
 }
 
+static inline int64_t between(int64_t least_ns, int64_t ns, int64_t most_ns)
+{
+	return later(least_ns, earlier(ns, most_ns));
+}
+
 /* The deadline @delay_ns from now; a delay of NEVER stays NEVER. */
 int64_t clock_after(int64_t delay_ns);
 

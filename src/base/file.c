@@ -42,6 +42,14 @@ int file_read_number(int dir_fd, const char *path, uint64_t *ret)
 	return length < 0 ? (int)length : parse_number(content, UINT64_MAX, ret);
 }
 
+struct reading file_read_field(int dir_fd, const char *path, const char *key)
+{
+	char content[16384];
+
+	(void)file_read(dir_fd, path, content, sizeof(content));
+	return parse_field(content, key);
+}
+
 int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
 			char **ret)
 {
@@ -112,6 +120,14 @@ DIR *file_open_dir(int dir_fd, const char *path)
 	if (!dir)
 		close_fd(&fd);
 	return dir;
+}
+
+const char *file_next(DIR *dir)
+{
+	for (struct dirent *entry; (entry = readdir(dir));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			return entry->d_name;
+	return NULL;
 }
 
 const char *file_next_numbered(DIR *dir, uint64_t *ret_number)

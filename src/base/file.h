@@ -7,9 +7,14 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+#include "base/quantity.h"
+
 /* Reads up to @size - 1 bytes of a kernel file and ends them with a NUL. Returns the length. */
 ssize_t file_read(int dir_fd, const char *path, char *buffer, size_t size);
 int file_read_number(int dir_fd, const char *path, uint64_t *ret);
+
+/* The number after @key at the start of a line, as in "oom_kill 3" or "MemTotal: 16 kB". */
+struct reading file_read_field(int dir_fd, const char *path, const char *key);
 
 /* Reads a file that anyone may have planted: no link, pipe or device, and at most @max_bytes. */
 int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
@@ -23,6 +28,9 @@ int file_publish(int dir_fd, const char *name, const char *content);
 /* Sets errno on failure, as opendir() does. */
 DIR *file_open_dir(int dir_fd, const char *path);
 
+/* The next entry but for . and ..; NULL at the end. */
+const char *file_next(DIR *dir);
+
 /* The next entry whose name is a number, as in /proc; NULL at the end. */
 const char *file_next_numbered(DIR *dir, uint64_t *ret_number);
 
@@ -34,6 +42,11 @@ void file_random_name(char ret[RANDOM_NAME_MAX]);
 #define FILE_TEMPORARY_PREFIX ".gpudibs-"
 #define TEMPORARY_NAME_MAX (sizeof(FILE_TEMPORARY_PREFIX) + RANDOM_NAME_MAX)
 void file_temporary_name(char ret[TEMPORARY_NAME_MAX]);
+
+static inline uint64_t file_allocated_bytes(const struct stat *status)
+{
+	return (uint64_t)status->st_blocks * 512;
+}
 
 /* Whether @path still leads to the file that @fd has open. */
 bool file_still_at(int fd, int dir_fd, const char *path);

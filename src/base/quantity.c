@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -139,6 +140,18 @@ static bool read_terms(const char *string, double *ret_ns)
 
 	*ret_ns = total_ns;
 	return true;
+}
+
+struct reading parse_field(const char *lines, const char *key)
+{
+	for (const char *at = lines; (at = strstr(at, key)); at++) {
+		const char *gap = at + strlen(key), *digits = gap + strspn(gap, " \t");
+
+		if ((at == lines || at[-1] == '\n') && digits > gap &&
+		    isdigit((unsigned char)*digits))
+			return reading_of(strtoull(digits, NULL, 10));
+	}
+	return (struct reading){ 0 };
 }
 
 int parse_duration(const char *string, int64_t *ret_ns)

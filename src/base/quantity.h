@@ -23,10 +23,18 @@ static inline void reading_raise(struct reading *peak, struct reading reading)
 		*peak = reading;
 }
 
+static inline uint64_t minus_or_zero(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
 /* Each parser takes the whole string, spaces around it aside, and fails with EINVAL or ERANGE. */
 int parse_number(const char *string, uint64_t max, uint64_t *ret);
 int parse_duration(const char *string, int64_t *ret_ns); /* 90, 250ms, 1.5h, 1h30m, 01:30:00 */
 int parse_size(const char *string, uint64_t *ret_bytes); /* 512M, 10GB, 10 GiB: powers of 1024 */
+
+/* The number after @key and white space at the start of one of @lines. */
+struct reading parse_field(const char *lines, const char *key);
 
 /* Returned by value, so that `format_size(n).text` can stand in an argument list. */
 struct label {
