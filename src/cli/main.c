@@ -7,7 +7,8 @@
 #include "proc/descriptors.h"
 #include "proc/signals.h"
 
-static const struct command *const commands[] = { &run_command, &status_command, &watch_command };
+static const struct command *const commands[] = { &run_command, &status_command, &watch_command,
+						  &inspect_command };
 
 static int print_overview(void)
 {

@@ -233,7 +233,7 @@ const struct option_spec option_table[] = {
 	{ "events", "FILE", FOR_GUARDS, take_events, "events as they happen, as JSON lines", 0 },
 	{ "quiet", NULL, FOR_GUARDS, take_quiet, "do not name the GPUs and the verdict", 'q' },
 	{ "verbose", NULL, FOR_GUARDS, take_verbose, "name them even without a terminal", 'v' },
-	{ "json", NULL, FOR_STATUS, take_json, "print JSON", 0 },
-	{ "help", NULL, FOR_GUARDS | FOR_STATUS, take_help, "print this", 'h' },
+	{ "json", NULL, FOR_STATUS | FOR_INSPECT, take_json, "print JSON", 0 },
+	{ "help", NULL, FOR_GUARDS | FOR_STATUS | FOR_INSPECT, take_help, "print this", 'h' },
 	{ 0 },
 };

@@ -10,6 +10,7 @@ enum command_bit {
 	FOR_RUN = 1 << 0,
 	FOR_WATCH = 1 << 1,
 	FOR_STATUS = 1 << 2,
+	FOR_INSPECT = 1 << 3,
 };
 
 struct options {

@@ -9,17 +9,6 @@
 #include "job/say.h"
 #include "proc/signals.h"
 
-/* /proc answers for a thread's id too, and htop shows those as if they were pids. */
-static pid_t process_of_thread(pid_t thread)
-{
-	char status[1024];
-	const char *line = process_read_file(thread, "status", status, sizeof(status)) > 0
-				   ? strstr(status, "\nTgid:")
-				   : NULL;
-
-	return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : thread;
-}
-
 static bool may_stop_the_job(const struct policy *policy)
 {
 	return policy->timeout_ns != NEVER || reaction_stops(policy->on_intruder) ||

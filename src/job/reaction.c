@@ -94,15 +94,18 @@ void react_to_visits(struct guard *guard, const struct scene *scene, const struc
 	}
 }
 
-int64_t react_to_time(const struct policy *policy, struct ending *ending)
+int64_t react_to_time(const struct policy *policy, struct ending *ending, struct overtime *overtime)
 {
 	int64_t left_ns =
 		policy->timeout_ns - (clock_now_ns() - ending->journal->record->started_ns);
 
-	if (policy->timeout_ns == NEVER)
+	if (policy->timeout_ns == NEVER || ending->journal->record->stop != STOP_NONE ||
+	    !is_running(ending))
 		return NEVER;
 	if (left_ns > 0)
-		return clock_after(left_ns);
+		return overtime_prepare(overtime, ending->family, policy->timeout_ns,
+					clock_after(left_ns));
+	overtime_tell(overtime, ending->family);
 	stop(policy, ending, STOP_TIMEOUT, false, "--timeout");
 	return NEVER;
 }

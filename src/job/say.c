@@ -29,16 +29,23 @@ const char *tone_end(enum tone tone, int fd)
 }
 
 /* One write of at most PIPE_BUF bytes, so that the job's own output cannot cut into it. */
+static void compose(enum tone tone, const char *raw, char ret[PIPE_BUF])
+{
+	char inert[PIPE_BUF - 32];
+	struct text message = TEXT(inert), line = text_start(ret, PIPE_BUF);
+
+	text_add_inert(&message, raw);
+	text_add(&line, "gpudibs: %s%s%s\n", tone_start(tone, STDERR_FILENO), inert,
+		 tone_end(tone, STDERR_FILENO));
+}
+
 __attribute__((format(printf, 3, 0))) static void say_line(enum tone tone, bool patient,
 							   const char *format, va_list args)
 {
-	char raw[PIPE_BUF], inert[PIPE_BUF - 32], line[PIPE_BUF];
-	struct text message = TEXT(inert);
+	char raw[PIPE_BUF], line[PIPE_BUF];
 
 	vsnprintf(raw, sizeof(raw), format, args);
-	text_add_inert(&message, raw);
-	text_format(line, "gpudibs: %s%s%s\n", tone_start(tone, STDERR_FILENO), inert,
-		    tone_end(tone, STDERR_FILENO));
+	compose(tone, raw, line);
 
 	/* Signals are blocked here, and a reader who never comes must not make us deaf to them. */
 	for (const char *rest = line; *rest;) {
@@ -68,4 +75,19 @@ void say_in_passing(enum tone tone, const char *format, ...)
 	va_start(args, format);
 	say_line(tone, false, format, args);
 	va_end(args);
+}
+
+void say_lines_in_passing(char *lines)
+{
+	int64_t deadline_ns = clock_after(PATIENCE_NS);
+	char line[PIPE_BUF];
+
+	for (const char *raw; (raw = strsep(&lines, "\n"));) {
+		if (!*raw)
+			continue;
+		compose(TONE_PLAIN, raw, line);
+		if (descriptors_write_by(STDERR_FILENO, line, strlen(line), deadline_ns) <
+		    (ssize_t)strlen(line))
+			return;
+	}
 }

@@ -16,6 +16,9 @@ void say(enum tone tone, const char *format, ...) __attribute__((format(printf, 
 /* Drops the line instead: a paused terminal must not blind the guard or hold up the queue. */
 void say_in_passing(enum tone tone, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* The same for several lines, which share one short wait. Empty ones are left out. */
+void say_lines_in_passing(char *lines);
+
 /* The escape sequences around text of this tone on @fd; empty where colour is not wanted. */
 const char *tone_start(enum tone tone, int fd);
 const char *tone_end(enum tone tone, int fd);

@@ -250,8 +250,9 @@ bool sentry_advance(struct sentry *sentry)
 {
 	sentry->due_ns = NEVER;
 	if (sentry->stage == SENTRY_WATCHING) {
-		sentry->due_ns = earlier(react_to_time(sentry->run->policy, &sentry->ending),
-					 family_track(&sentry->family));
+		sentry->due_ns = earlier(
+			react_to_time(sentry->run->policy, &sentry->ending, &sentry->overtime),
+			family_track(&sentry->family));
 		if (ending_advance(&sentry->ending))
 			see_job_gone(sentry);
 	}
@@ -301,6 +302,7 @@ void sentry_close(struct sentry *sentry)
 	guard_clear(&sentry->guard);
 	board_clear(&sentry->board);
 	census_clear(&sentry->census);
+	overtime_clear(&sentry->overtime);
 	ending_clear(&sentry->ending);
 	family_clear(&sentry->family);
 }

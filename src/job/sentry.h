@@ -3,6 +3,7 @@
 
 #include "job/ending.h"
 #include "job/guard.h"
+#include "job/overtime.h"
 #include "job/patrol.h"
 #include "job/run.h"
 
@@ -23,6 +24,7 @@ struct sentry {
 	struct journal journal;
 	struct family family;
 	struct ending ending;
+	struct overtime overtime;
 	struct patrol patrol;
 	struct census census;
 	struct board board;

@@ -104,6 +104,16 @@ struct process_ref process_ref_of(pid_t pid)
 	return process.ref;
 }
 
+pid_t process_of_thread(pid_t thread)
+{
+	char status[1024];
+	const char *line = process_read_file(thread, "status", status, sizeof(status)) > 0
+				   ? strstr(status, "\nTgid:")
+				   : NULL;
+
+	return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : thread;
+}
+
 bool process_running(struct process_ref ref)
 {
 	struct process process;

@@ -38,6 +38,9 @@ ssize_t process_read_file(pid_t pid, const char *file, char *buffer, size_t size
 /* With no start time if /proc does not show it. */
 struct process_ref process_ref_of(pid_t pid);
 
+/* /proc answers for a thread's id too, and htop shows those as if they were pids. */
+pid_t process_of_thread(pid_t thread);
+
 bool process_running(struct process_ref ref);
 int64_t process_age_ns(struct process_ref ref);
 

@@ -1,0 +1,69 @@
+#include "proc/errand.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+struct errand {
+	void (*work)(void *data), (*discard)(void *data);
+	void *data;
+	pthread_t thread;
+	atomic_bool parted; /* Set by each side when it is through. The second one cleans up. */
+};
+
+static void *run(void *argument)
+{
+	struct errand *errand = argument;
+
+	errand->work(errand->data);
+	if (atomic_exchange(&errand->parted, true)) {
+		errand->discard(errand->data);
+		free(errand);
+	}
+	return NULL;
+}
+
+struct errand *errand_start(void (*work)(void *data), void (*discard)(void *data), void *data)
+{
+	struct errand *errand = malloc(sizeof(*errand));
+
+	if (errand) {
+		*errand = (struct errand){ .work = work, .discard = discard, .data = data };
+		if (pthread_create(&errand->thread, NULL, run, errand) == 0)
+			return errand;
+	}
+	discard(data);
+	free(errand);
+	return NULL;
+}
+
+/* Before glibc 2.31 a join can be timed only by the wall clock. */
+static bool join_by(pthread_t thread, int64_t deadline_ns)
+{
+	int64_t wall_ns = clock_wall_ns() + later(0, deadline_ns - clock_now_ns());
+	struct timespec until = { wall_ns / SEC, wall_ns % SEC };
+
+	return pthread_timedjoin_np(thread, NULL, &until) == 0;
+}
+
+void *errand_finish(struct errand *errand, int64_t deadline_ns)
+{
+	if (!errand)
+		return NULL;
+
+	pthread_t thread = errand->thread;
+	void *data = errand->data;
+
+	if (!join_by(thread, deadline_ns)) {
+		if (!atomic_exchange(&errand->parted, true)) {
+			pthread_detach(thread);
+			return NULL;
+		}
+		pthread_join(thread, NULL);
+	}
+	free(errand);
+	return data;
+}
