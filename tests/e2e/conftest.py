@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -6,7 +7,17 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Machine  # noqa: E402
+from harness import Machine, wait_for  # noqa: E402
+
+
+def remove(directory):
+    """A keeper outlives its killed front, and may still be writing its report here."""
+
+    def removed():
+        shutil.rmtree(directory, ignore_errors=True)
+        return not directory.exists()
+
+    wait_for(removed, f"the removal of {directory}")
 
 
 @pytest.fixture
@@ -16,7 +27,8 @@ def simulate():
 
         def start(name, *arguments):
             # Not tmp_path, which other users cannot reach.
-            directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpudibs-")))
+            directory = Path(tempfile.mkdtemp(prefix="gpudibs-"))
+            stack.callback(remove, directory)
             directory.chmod(0o777)
             return Machine(stack, directory, ["--machine", name, *arguments])
 

@@ -14,13 +14,21 @@ import pytest
 
 MIB = 1 << 20
 GIB = 1 << 30
+IN_GUEST = "GPUDIBS_TEST_GUEST" in os.environ
 PATIENCE_S = 30
+# On an emulated CPU, frequent looks would starve what is waited for.
+POLL_S = 0.025 if IN_GUEST else 0.005
 ALICE, BOB = 61001, 61002
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
 # A job that says when it runs, and ends well when it is given a line.
 HOLD = ("sh", "-c", "echo running; read line")
+# Ends when its input does. Python would take ten times as long to start.
+SHOW_ENVIRONMENT = ("sh", "-c", r"env -0; printf '\0'; read line; exit 0")
+
+# With preexec_fn, Python has to copy itself for each child, which is slow under emulation.
+OWN_GROUP = {"process_group": 0} if sys.version_info >= (3, 11) else {"preexec_fn": os.setpgrp}
 
 
 def wait_for(condition, what="the condition"):
@@ -28,7 +36,7 @@ def wait_for(condition, what="the condition"):
     deadline = time.monotonic() + PATIENCE_S
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.005)
+        time.sleep(POLL_S)
     return value
 
 
@@ -61,6 +69,16 @@ def as_user(uid):
     return {"user": uid, "group": uid, "extra_groups": []}
 
 
+def read_environment(pipe):
+    """What SHOW_ENVIRONMENT prints."""
+    text = b""
+    while not text.endswith(b"\0\0"):
+        more = os.read(pipe.fileno(), MIB)
+        assert more, "it ended before showing its environment"
+        text += more
+    return dict(entry.split("=", 1) for entry in os.fsdecode(text[:-2]).split("\0"))
+
+
 class Process(subprocess.Popen):
     """Leads a group of its own, as a shell's job does. Its output goes to files."""
 
@@ -69,7 +87,7 @@ class Process(subprocess.Popen):
         with stem.with_suffix(".out").open("wb") as out, stem.with_suffix(".err").open("wb") as err:
             defaults = {"stdin": subprocess.PIPE, "stdout": out, "stderr": err}
             if not {"preexec_fn", "start_new_session"} & options.keys():
-                defaults["preexec_fn"] = os.setpgrp
+                defaults.update(OWN_GROUP)
             super().__init__([str(word) for word in command], **{**defaults, **options})
 
     @property
@@ -127,12 +145,11 @@ class Machine:
 
     def __init__(self, stack, directory, arguments):
         self.stack, self.directory, self.numbers = stack, directory, itertools.count()
-        dump = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"
-        command = ["gpudibs-sim", *arguments, "--", sys.executable, "-IS", "-c", dump]
+        command = ["gpudibs-sim", *arguments, "--", *SHOW_ENVIRONMENT]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         env = {k: v for k, v in os.environ.items() if not k.startswith(("GPUDIBS_", "SLURM_"))}
         simulator = stack.enter_context(subprocess.Popen(command, env=env, **pipes))
-        self.env = json.loads(simulator.stdout.readline())
+        self.env = read_environment(simulator.stdout)
         self.state = Path(self.env["GPUDIBS_DIR"])
 
     def start(self, *command, env=None, stem=None, **options):
