@@ -4,6 +4,7 @@
 #   make install           install under $(PREFIX)
 #   make demo              show gpudibs at work on a simulated machine
 #   make test              unit and end-to-end tests
+#   make test-kernel       end-to-end tests on Linux $(KERNEL), under QEMU; $(KERNEL_TESTS) picks fewer
 #   make test-integration  tests with PyTorch and the vendors' tools, which are large downloads
 #   make test-hardware     tests on the first real NVIDIA GPU, which must be idle
 #   make bench             measure how soon an intruder is noticed
@@ -18,6 +19,10 @@ PYTEST_FLAGS ?=
 JOBS ?= $(shell nproc)
 # The end-to-end tests mostly wait on processes, so this need not follow the number of cores.
 TEST_JOBS ?= 4
+KERNEL ?= 6.1
+KERNEL_TESTS ?= tests/e2e $(wildcard tests/kernel)
+# Emulated, the tests mostly compute, so this is little more than the cores that CI has.
+KERNEL_JOBS ?= 3
 # Debian's Python packages serve its own interpreter, which need not be the first on PATH.
 PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 
@@ -42,8 +47,8 @@ WITH_PATH = PATH="$(abspath $(BUILD))/bin:$$PATH"
 MAKEFLAGS += --no-print-directory
 # The targets share one build directory, and apt's lock.
 .NOTPARALLEL:
-.PHONY: all install demo test test-unit test-e2e test-integration test-hardware bench lint lint-c \
-	lint-python lint-env format clean
+.PHONY: all install demo test test-unit test-e2e test-kernel test-integration test-hardware bench \
+	lint lint-c lint-python lint-env format clean
 
 all:
 	@scripts/packages $(BUILD_PACKAGES)
@@ -67,6 +72,13 @@ test-unit:
 test-e2e: all
 	@scripts/packages $(E2E_PACKAGES)
 	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs -n $(TEST_JOBS) tests/e2e $(PYTEST_FLAGS)
+
+# Collecting the tests here leaves their byte code, which the guest would be slow to make.
+test-kernel: all
+	@scripts/packages $(E2E_PACKAGES)
+	@PYTHONDONTWRITEBYTECODE= $(PYTHON) -m pytest --collect-only $(KERNEL_TESTS) >/dev/null || true
+	$(WITH_BUILD) scripts/guest --kernel $(KERNEL) -- \
+		$(PYTHON) -m pytest -rfEs -n $(KERNEL_JOBS) $(KERNEL_TESTS) $(PYTEST_FLAGS)
 
 test-integration: all
 	scripts/integration-env $(INTEGRATION_ENV)
