@@ -39,6 +39,7 @@ static struct tally tally_of(const struct subjects *subjects, bool (*test)(const
 	return tally;
 }
 
+/* Defines a test of @subject, whose vitals are @it. */
 #define TEST(name, condition)                               \
 	static bool name(const struct subject *subject)     \
 	{                                                   \

@@ -31,8 +31,7 @@ static const struct {
 			"*(_)@(io_schedule|folio_|lock_page|wait_on_@(page|buffer)|blk_|submit_bio|"
 			"rq_qos|balance_dirty|jbd2|ext4|xfs|xlog|btrfs)*" },
 	[WAIT_NETWORK_FS] = { "network_fs", "a network or FUSE file system",
-			      "*(_)@(nfs|rpc_|ceph|cifs|smb|ptlrpc|p9_|fuse|request_wait_answer)"
-			      "*" },
+			      "*(_)@(nfs|rpc_|ceph|cifs|smb|ptlrpc|p9_|fuse|request_wait_ans)*" },
 	[WAIT_MEMORY] = { "memory", "memory", "*@(mem_cgroup|over_high|reclaim|userfault)*" },
 	[WAIT_GPU] = { "gpu", "the GPU driver",
 		       "*(_)@(nv[_0-9]|nvidia|uvm_|os_acquire|amdgpu|kfd_|dma_fence)*" },

@@ -19,6 +19,9 @@ while (number := signal.sigwaitinfo(heard).si_signo) != signal.SIGRTMAX:
     print("heard", number, flush=True)
 """
 
+# PR_SET_PTRACER_ANY: where Yama is on, only an ancestor could attach otherwise.
+TRACEABLE = "import ctypes; ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))\n"
+
 # Uses its GPU until it is ended.
 USE = "gpudibs-sim use --ready"
 
