@@ -28,7 +28,7 @@ PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 
 BUILD_PACKAGES = gcc libc6-dev cmake libjansson-dev
 UNIT_PACKAGES = libcmocka-dev
-E2E_PACKAGES = python3-pytest python3-pytest-xdist
+E2E_PACKAGES = python3-pytest python3-pytest-xdist gdb
 
 INTEGRATION_ENV = build-integration-env
 LINT_ENV = build-lint-env

@@ -22,6 +22,7 @@ from supervised import (
 
 CATCHABLE = [SIGHUP, SIGINT, signal.SIGQUIT, SIGTERM, SIGUSR1, signal.SIGWINCH, SIGRTMIN + 2]
 MARK = SIGRTMIN + 9
+LEASES = pytest.mark.parametrize("lease", [(), ("--no-lease",)], ids=["lease", "no_lease"])
 
 
 @pytest.fixture
@@ -29,8 +30,8 @@ def machine(simulate):
     return simulate("1xh100")
 
 
-def listen(machine, before=""):
-    front = machine.guard("--", *python(before + LISTENER))
+def listen(machine, before="", lease=()):
+    front = machine.guard(*lease, "--", *python(before + LISTENER))
     front.job = pid_after(front, "running")
     return front
 
@@ -63,7 +64,7 @@ def test_the_front_dumps_no_core_to_be_mistaken_for_the_jobs(machine):
     assert (end.si_code, end.si_status) == (os.CLD_KILLED, signal.SIGABRT)
 
 
-@pytest.mark.parametrize("lease", [(), ("--no-lease",)])
+@LEASES
 @pytest.mark.parametrize(
     ("ignored", "blocked"),
     [([], []), ([SIGHUP, signal.SIGCHLD, signal.SIGPIPE], [SIGUSR1, SIGTERM, SIGRTMIN])],
@@ -81,10 +82,11 @@ def test_the_job_inherits_the_callers_ignored_and_blocked_signals(machine, lease
     assert wrapped.report["exit"]["code"] == 0
 
 
+@LEASES
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["front", "group"])
 @pytest.mark.parametrize("before", ["", "import os; os.setsid()"], ids=["in_group", "setsid"])
-def test_each_signal_reaches_the_job_exactly_once(machine, send, before):
-    front = listen(machine, before)
+def test_each_signal_reaches_the_job_exactly_once(machine, send, before, lease):
+    front = listen(machine, before, lease)
     for count, number in enumerate(CATCHABLE * 3, 1):
         send(front.pid, number)
         assert settle(front) == (CATCHABLE * 3)[:count]
@@ -141,6 +143,45 @@ def test_a_signal_to_each_of_our_processes_in_turn_reaches_the_job_once(machine,
     await_heard(front, SIGTERM)
     await_taken(keeper_of(front))
     assert settle(front) == [SIGTERM]
+
+
+def tree_of(pid):
+    """Parents first."""
+    lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    return [pid, *(each for child in " ".join(lists).split() for each in tree_of(int(child)))]
+
+
+@LEASES
+@pytest.mark.parametrize("order", [1, -1], ids=["parents_first", "children_first"])
+def test_a_signal_to_every_pid_reaches_the_job_and_ends_none_of_ours(machine, order, lease):
+    """As systemd and Slurm send it."""
+    front = listen(machine, lease=lease)
+    everyone = tree_of(front.pid)
+    for number in CATCHABLE:
+        for pid in everyone[::order]:
+            os.kill(pid, number)
+        await_heard(front, number)
+        assert settle(front).count(number) in (1, 2)
+    assert tree_of(front.pid) == everyone
+    front.send_signal(SIGRTMAX)
+    assert (front.finish(), front.err) == (0, "")
+
+
+@LEASES
+@pytest.mark.parametrize("order", [1, -1], ids=["parents_first", "children_first"])
+def test_a_manager_can_suspend_and_resume_every_pid(machine, order, lease):
+    front = listen(machine, lease=lease)
+    everyone = tree_of(front.pid)[::order]
+    for _ in range(5):
+        for pid in everyone:
+            os.kill(pid, SIGSTOP)
+        await_stop(*everyone)
+        for pid in everyone:
+            os.kill(pid, SIGCONT)
+        settle(front)
+        wait_for(lambda: not any(map(is_stopped, everyone)), "all to go on")
+    front.send_signal(SIGRTMAX)
+    assert front.finish() == 0
 
 
 @pytest.mark.parametrize("continued", ["job", "front", "group"])

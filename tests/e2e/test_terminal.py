@@ -1,88 +1,17 @@
 """On a real terminal, under an interactive shell, a wrapped job behaves as a bare one does."""
 
-import contextlib
-import fcntl
 import os
 import re
-import select
 import shlex
 import signal
-import termios
 
 import pytest
-from harness import PATIENCE_S, is_running, stat_fields, wait_for
+from harness import PATIENCE_S, is_running, wait_for
 from supervised import LISTENER, USE, await_end, await_stop, end_with_test, is_stopped, python, sh
+from terminals import CTRL_BACKSLASH, CTRL_C, CTRL_Z, ECHOER, Shell, Terminal, script
 
-PROMPT = "prompt> "
-CTRL_C, CTRL_Z, CTRL_BACKSLASH = "\x03", "\x1a", "\x1c"
 GRANT = r"gpudibs: got GPU 0 \(NVIDIA H100 80GB HBM3\), lease \w+\r\n"
 VERDICT = r"gpudibs: verdict: clean \(GPU 0, \w+\)\r\n"
-ECHOER = sh('echo running $$; while read line; do echo "got $line"; done; exit 5')
-
-
-class Terminal:
-    """A command that leads a session on a new pseudo-terminal, which does not echo."""
-
-    def __init__(self, machine, *command, env=None):
-        def take_terminal():
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-
-        self.fd, inner = os.openpty()
-        settings = termios.tcgetattr(inner)
-        settings[3] &= ~termios.ECHO
-        termios.tcsetattr(inner, termios.TCSANOW, settings)
-        self.unread = ""
-        self.process = machine.start(
-            *command,
-            env={"TERM": "dumb", "NO_COLOR": "", "PS1": PROMPT, "HISTFILE": "", **(env or {})},
-            start_new_session=True,
-            preexec_fn=take_terminal,
-            **dict.fromkeys(["stdin", "stdout", "stderr"], inner),
-        )
-        os.close(inner)
-        machine.stack.callback(self.hang_up)
-
-    def hang_up(self):
-        if self.fd is not None:
-            os.close(self.fd)
-        self.fd = None
-
-    def type(self, text):
-        os.write(self.fd, text.encode())
-
-    def read(self):
-        """Returns false once nothing has the terminal open."""
-        assert select.select([self.fd], [], [], PATIENCE_S)[0], f"silence after {self.unread!r}"
-        with contextlib.suppress(OSError):
-            self.unread += os.read(self.fd, 4096).decode()
-            return True
-        return False
-
-    def expect(self, pattern):
-        """Reads past the next match. Its string is all that was passed, and perhaps more."""
-        while not (match := re.search(pattern, self.unread)):
-            assert self.read(), f"no {pattern!r} in {self.unread!r}"
-        self.unread = self.unread[match.end() :]
-        return match
-
-    def rest(self):
-        while self.read():
-            pass
-        return self.unread
-
-    def launch(self, *job, prefix="", suffix=""):
-        """Types a gpudibs run, and returns the pids of the front and of the job."""
-        self.type(f"{prefix} gpudibs run -- {shlex.join(job)} {suffix}\n")
-        pid = int(self.expect(r"running (\d+)\r")[1])
-        return int(stat_fields(pid)[2]), pid
-
-    def last_status(self):
-        self.expect(PROMPT)
-        self.type("echo status $?\n")
-        return int(self.expect(r"status (\d+)\r")[1])
-
-    def await_foreground(self, group):
-        wait_for(lambda: os.tcgetpgrp(self.fd) == group and not is_stopped(group), "fg")
 
 
 @pytest.fixture
@@ -92,16 +21,7 @@ def machine(simulate):
 
 @pytest.fixture
 def shell(machine):
-    terminal = Terminal(machine, "bash", "--norc", "--noprofile", "--noediting", "-i")
-    terminal.expect(PROMPT)
-    return terminal
-
-
-def script(machine, source):
-    """A Python job whose command fits on one line."""
-    path = machine.directory / "job.py"
-    path.write_text(source)
-    return *python("")[:2], str(path)
+    return Shell(machine)
 
 
 @pytest.mark.parametrize(
