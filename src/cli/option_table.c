@@ -6,6 +6,7 @@
 
 #define FOR_GUARDS (FOR_RUN | FOR_WATCH)
 #define RETRIES_MAX 1000000
+#define PRIVATE_SHM_LEAST_BYTES 4096
 
 /* The position of @value among @words, which end with NULL. */
 static int choose(const char *value, const char *const *words, struct error *error)
@@ -117,6 +118,53 @@ static int take_on_stray(struct options *options, const char *value, struct erro
 	return r;
 }
 
+static int take_on_worker_death(struct options *options, const char *value, struct error *error)
+{
+	int r = CHOOSE(value, error, "warn", "error", "kill");
+
+	options->policy.on_worker_death = (enum reaction)r;
+	return r;
+}
+
+static int read_globs(const char *value, struct error *error, struct globs *globs)
+{
+	scoped_free char *list = strdup(value);
+	int r = list ? 0 : -ENOMEM;
+
+	for (char *rest = list; r == 0 && rest;)
+		r = globs_add(globs, text_trim(strsep(&rest, ",")));
+	if (r == -EINVAL)
+		return error_set(
+			error, r,
+			"'%s' does not name files of /dev/shm itself; write it like 'cache_*'",
+			value);
+	return r < 0 ? error_set(error, r, "out of memory") : 0;
+}
+
+static int take_keep_shm(struct options *options, const char *value, struct error *error)
+{
+	return read_globs(value, error, &options->policy.shm_rules.keep);
+}
+
+static int take_clean_shm(struct options *options, const char *value, struct error *error)
+{
+	return read_globs(value, error, &options->policy.shm_rules.clean);
+}
+
+static int take_private_shm(struct options *options, const char *value, struct error *error)
+{
+	uint64_t bytes = 0;
+
+	/* To tmpfs, 0 would mean no limit; and a bare 8 is not meant as bytes. */
+	if (value && (parse_size(value, &bytes) < 0 || bytes < PRIVATE_SHM_LEAST_BYTES))
+		return error_set(error, -EINVAL,
+				 "'%s' is not a size of 4K or more; write it like 512M or 8G",
+				 value);
+	options->policy.private_shm = true;
+	options->policy.private_shm_bytes = bytes;
+	return 0;
+}
+
 static int take_orphans(struct options *options, const char *value, struct error *error)
 {
 	int r = CHOOSE(value, error, "kill", "wait", "keep");
@@ -200,6 +248,8 @@ SETTER(take_report, report = value)
 SETTER(take_events, events = value)
 SETTER(take_quiet, policy.voice = VOICE_NEVER)
 SETTER(take_verbose, policy.voice = VOICE_ALWAYS)
+SETTER(take_trace, policy.trace = true)
+SETTER(take_dry_run, dry_run = true)
 SETTER(take_json, json = true)
 SETTER(take_help, help = true)
 
@@ -219,6 +269,9 @@ const struct option_spec option_table[] = {
 	{ "on-intruder", "ACTION", FOR_GUARDS, take_on_intruder,
 	  "warn, error, kill or evict (warn)", 0 },
 	{ "on-stray", "ACTION", FOR_GUARDS, take_on_stray, "warn, error or kill (warn)", 0 },
+	{ "on-worker-death", "ACTION", FOR_RUN, take_on_worker_death, "warn, error or kill (warn)",
+	  0 },
+	{ "trace", NULL, FOR_RUN, take_trace, "see every death, with ptrace; blocks debuggers", 0 },
 	{ "tolerate", "RULE", FOR_GUARDS, take_tolerate,
 	  "GLOB, user:USER, pid:PID, memory:SIZE or none", 0 },
 	{ "strict", NULL, FOR_GUARDS, take_strict, "exit 123 unless the verdict is clean", 0 },
@@ -228,12 +281,20 @@ const struct option_spec option_table[] = {
 	{ "grace", "DURATION", FOR_GUARDS, take_grace, "time from then until SIGKILL (10s)", 0 },
 	{ "orphans", "kill|wait|keep", FOR_RUN, take_orphans,
 	  "for what the first process leaves (kill)", 0 },
+	{ "keep-shm", "GLOB", FOR_RUN, take_keep_shm, "segments of /dev/shm to leave there", 0 },
+	{ "clean-shm", "GLOB", FOR_RUN, take_clean_shm, "further segments of the job to remove",
+	  0 },
+	{ "private-shm", "[=SIZE]", FOR_RUN, take_private_shm,
+	  "a /dev/shm for the job alone (half the RAM)", 0 },
+	{ "dry-run", NULL, FOR_CLEAN, take_dry_run, "only say what would be done", 'n' },
+	{ "grace", "DURATION", FOR_CLEAN, take_grace, "time from SIGTERM until SIGKILL (10s)", 0 },
 	{ "report", "FILE", FOR_GUARDS, take_report, "final JSON; %h host, %r rank, %i lease id",
 	  0 },
 	{ "events", "FILE", FOR_GUARDS, take_events, "events as they happen, as JSON lines", 0 },
 	{ "quiet", NULL, FOR_GUARDS, take_quiet, "do not name the GPUs and the verdict", 'q' },
 	{ "verbose", NULL, FOR_GUARDS, take_verbose, "name them even without a terminal", 'v' },
 	{ "json", NULL, FOR_STATUS | FOR_INSPECT, take_json, "print JSON", 0 },
-	{ "help", NULL, FOR_GUARDS | FOR_STATUS | FOR_INSPECT, take_help, "print this", 'h' },
+	{ "help", NULL, FOR_GUARDS | FOR_STATUS | FOR_INSPECT | FOR_CLEAN, take_help, "print this",
+	  'h' },
 	{ 0 },
 };

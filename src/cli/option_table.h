@@ -5,7 +5,7 @@
 
 struct option_spec {
 	const char *name;
-	const char *value_name; /* NULL for a flag. */
+	const char *value_name; /* NULL for a flag; "[=NAME]" if it may be left out. */
 	unsigned int commands;
 	/* The error need not name the option. */
 	int (*take)(struct options *options, const char *value, struct error *error);

@@ -40,6 +40,11 @@ static int refuse_unknown(enum command_bit command, const char *argument, struct
 	return error_set(error, -EINVAL, "unknown option %s; --help lists the options", name);
 }
 
+static bool needs_value(const struct option_spec *spec)
+{
+	return spec->value_name && *spec->value_name != '[';
+}
+
 static int apply(struct options *options, const struct option_spec *spec, const char *value,
 		 struct error *error)
 {
@@ -49,9 +54,10 @@ static int apply(struct options *options, const struct option_spec *spec, const 
 		return error_set(error, -EINVAL, "--%s takes no value; leave out '=%s'", spec->name,
 				 value);
 	/* An empty note may come from an unset variable, and does no harm. */
-	if (spec->value_name && (!value || (!*value && strcmp(spec->name, "note") != 0)))
-		return error_set(error, -EINVAL, "--%s needs a value: --%s %s", spec->name,
-				 spec->name, spec->value_name);
+	if (spec->value_name && (value || needs_value(spec)) &&
+	    (!value || (!*value && strcmp(spec->name, "note") != 0)))
+		return error_set(error, -EINVAL, "--%s needs a value: --%s%s%s", spec->name,
+				 spec->name, needs_value(spec) ? " " : "", spec->value_name);
 
 	int r = spec->take(options, value, &detail);
 
@@ -69,7 +75,7 @@ static int take(struct options *options, enum command_bit command, char ***argum
 		return refuse_unknown(command, argument, error);
 	if (value)
 		value++;
-	else if (spec->value_name && **arguments && strcmp(**arguments, "--") != 0 &&
+	else if (needs_value(spec) && **arguments && strcmp(**arguments, "--") != 0 &&
 		 !find(command, **arguments))
 		value = *(*arguments)++;
 	if (!value)
@@ -109,6 +115,7 @@ int options_parse(struct options *options, enum command_bit command, char **argu
 void options_clear(struct options *options)
 {
 	tolerance_clear(&options->policy.tolerance);
+	shm_rules_clear(&options->policy.shm_rules);
 	for (size_t i = 0; i < options->value_count; i++)
 		free(options->values[i]);
 	free(options->values);
@@ -124,7 +131,8 @@ void options_print_help(enum command_bit command, FILE *file)
 			continue;
 		if (spec->letter)
 			text_add(&form, "-%c, ", spec->letter);
-		text_add(&form, "--%s %s", spec->name, spec->value_name ?: "");
+		text_add(&form, "--%s%s%s", spec->name, needs_value(spec) ? " " : "",
+			 spec->value_name ?: "");
 		fprintf(file, "  %-26s %s\n", buffer, spec->help);
 	}
 }

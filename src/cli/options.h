@@ -11,6 +11,7 @@ enum command_bit {
 	FOR_WATCH = 1 << 1,
 	FOR_STATUS = 1 << 2,
 	FOR_INSPECT = 1 << 3,
+	FOR_CLEAN = 1 << 4,
 };
 
 struct options {
@@ -25,7 +26,7 @@ struct options {
 	const char *report, *events, *note;
 
 	pid_t pid;
-	bool json, help;
+	bool json, dry_run, help;
 	char **operands; /* What follows the options; ends with NULL. */
 
 	char **values; /* Owns the strings above. */

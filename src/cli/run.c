@@ -1,3 +1,5 @@
+#include <ctype.h>
+
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/setup.h"
@@ -32,6 +34,11 @@ static int check_usage(const struct options *options, struct error *error)
 			"'%s' stands where the command should; to name several GPUs, write "
 			"one list, like --gpu-ids 0,1",
 			first);
+	if (options->policy.private_shm && isdigit((unsigned char)*first) &&
+	    parse_size(first, &(uint64_t){ 0 }) == 0)
+		return error_set(error, -EINVAL,
+				 "'%s' stands where the command should; write --private-shm=%s",
+				 first, first);
 	return 0;
 }
 
@@ -125,7 +132,8 @@ static int run_main(const struct options *options)
 	scoped(setup_tear_down) struct run run;
 	bool leased = !options->no_lease && !options->no_gpus;
 
-	if (setup_run(&run, options, leased, process_ref_of(getpid()), &error) < 0)
+	if (setup_run(&run, options, leased, process_ref_of(getpid()), &error) < 0 ||
+	    launch_check_means(run.policy, &error) < 0)
 		return setup_fail(&error);
 	run.command = options->operands;
 	run.hide_gpus = options->no_gpus;

@@ -73,6 +73,7 @@ int setup_attempt(struct run *run, unsigned int attempt, struct error *error)
 	run->record = record_new();
 	if (!run->record)
 		return error_set(error, -ENOMEM, "out of memory");
+	file_random_name(run->record->id);
 	run->record->attempt = attempt;
 	return 0;
 }

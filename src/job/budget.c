@@ -18,10 +18,10 @@ void budget_charge(struct budget *budget, int64_t now_ns, int64_t cost_ns)
 	int64_t last_ns = budget->price_ns ?: FIRST_PRICE_NS;
 
 	budget->price_ns = earlier(cost_ns + OWN_COST_NS, last_ns + last_ns / 4);
-	budget->spent_until_ns = later(budget->spent_until_ns, now_ns) + FACTOR * budget->price_ns;
+	pace_charge(&budget->pace, now_ns, budget->price_ns, FACTOR);
 }
 
 int64_t budget_ready_ns(const struct budget *budget)
 {
-	return budget->spent_until_ns - ALLOWANCE_NS;
+	return budget->pace.spent_until_ns - ALLOWANCE_NS;
 }

@@ -1,11 +1,12 @@
 /* The processor time that bursts of sampling may take: 2% of a core. */
 #pragma once
 
-#include <stdint.h>
+#include "base/pace.h"
 
 /* Zeroed, it is unspent. */
 struct budget {
-	int64_t spent_until_ns, price_ns;
+	struct pace pace;
+	int64_t price_ns;
 };
 
 void budget_charge(struct budget *budget, int64_t now_ns, int64_t cost_ns);

@@ -22,6 +22,7 @@ void ending_init(struct ending *ending, struct family *family, struct journal *j
 		.journal = journal,
 		.orphans = policy->orphans,
 		.grace_ns = policy->grace_ns,
+		.ordered_ns = NEVER,
 		.ask_ns = NEVER,
 		.kill_ns = NEVER,
 		.helpers_ns = NEVER,
@@ -40,8 +41,16 @@ static bool first_has_ended(const struct ending *ending)
 	return ending->journal->record->ended_ns;
 }
 
+static void announce_signals(struct ending *ending)
+{
+	if (ending->before_signals)
+		take_ptr (&ending->before_signals)(ending->data);
+}
+
 void ending_order(struct ending *ending, int signal, int64_t grace_ns)
 {
+	announce_signals(ending);
+	ending->ordered_ns = earlier(ending->ordered_ns, clock_now_ns());
 	if (!first_has_ended(ending)) {
 		(void)family_signal_first(ending->family, signal);
 		/* A stopped job has to run to clean up. */
@@ -147,6 +156,8 @@ static bool sweep_all(struct ending *ending, int64_t now_ns)
 	scoped(members_clear) struct members members = { 0 };
 	int signal = now_ns >= ending->kill_ns ? SIGKILL : now_ns >= ending->ask_ns ? SIGTERM : 0;
 
+	if (signal)
+		announce_signals(ending);
 	family_gather(ending->family, &members);
 	ending->multiplexer = members.multiplexer;
 
@@ -168,7 +179,7 @@ static void mention_unseen(const struct ending *ending)
 	struct process self;
 	siginfo_t info;
 
-	if (ending->family->adopted && !ending->family->witness &&
+	if (ending->family->adopted && !ending->family->helper &&
 	    process_read(getpid(), &self) < 0 &&
 	    waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0)
 		say_in_passing(TONE_DOUBT,

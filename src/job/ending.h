@@ -10,6 +10,11 @@ struct ending {
 	enum orphans orphans;
 	int64_t grace_ns;
 
+	/* If set, it is called once, before the first signal is sent. */
+	void (*before_signals)(void *data);
+	void *data;
+	int64_t ordered_ns; /* Of the first ending_order(), or NEVER. */
+
 	/* When to look again; to ask the rest; to kill them; to kill the helpers; to give up. */
 	int64_t due_ns, ask_ns, kill_ns, helpers_ns, despair_ns;
 	struct process multiplexer; /* One that the last sweep spared, or pid 0. */

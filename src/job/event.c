@@ -1,11 +1,16 @@
 #include "job/event.h"
 
+#include <sys/wait.h>
+
 #include "base/clock.h"
+#include "proc/signals.h"
 
 const char *event_kind_name(enum event_kind kind)
 {
 	static const char *const names[EVENT_KIND_COUNT] = {
-		"intruder", "stray", "tolerated", "unattributed", "blind", "lease_lost", "orphan",
+		"intruder", "stray",	  "tolerated",	 "unattributed",
+		"blind",    "lease_lost", "orphan",	 "worker_death",
+		"shm_low",  "memory_low", "shm_removed", "shm_left",
 	};
 
 	return names[kind];
@@ -21,6 +26,57 @@ static void add_visit(json_t **json, const struct event *event)
 		json_put(json, "utilization", json_ratio(event->utilization_percent));
 }
 
+void json_put_status(json_t **object, bool known, int status)
+{
+	bool exited = known && WIFEXITED(status), killed = known && WIFSIGNALED(status);
+
+	json_extend(object, { "code", exited ? json_integer(WEXITSTATUS(status)) : json_null() },
+		    { "signal",
+		      killed ? json_string(signal_name(WTERMSIG(status)).text) : json_null() });
+}
+
+static void add_death(json_t **json, const struct event *event, bool over)
+{
+	static const char *const causes[] = { "unknown", "shm_full", "oom", "crash", "exit" };
+	static const char *const confidences[] = { "confirmed", "likely", "possible" };
+
+	json_put_status(json, event->status_known, event->status);
+	json_extend(json, { "cause", json_string(causes[event->cause]) },
+		    { "confidence", json_string(confidences[event->confidence]) });
+	if (over)
+		json_put(json, "root", json_boolean(event->root));
+}
+
+static void add_details(json_t **json, const struct event *event, bool over)
+{
+	switch (event->kind) {
+	case EVENT_ORPHAN:
+	case EVENT_WORKER_DEATH:
+		json_extend(json, { "pid", json_pid(event->pid) },
+			    { "name", json_text_or_null(event->is.name) });
+		if (event->kind == EVENT_WORKER_DEATH)
+			add_death(json, event, over);
+		break;
+	case EVENT_SHM_LOW:
+	case EVENT_MEMORY_LOW:
+		json_extend(json, { "used_bytes", json_reading(reading_of(event->bytes)) },
+			    { "limit_bytes", json_reading(reading_of(event->limit_bytes)) });
+		break;
+	case EVENT_SHM_REMOVED:
+	case EVENT_SHM_LEFT:
+		json_extend(json, { "path", json_text(event->path) },
+			    { "bytes", json_reading(reading_of(event->bytes)) });
+		break;
+	default:
+		json_extend(json, { "gpu", json_integer(event->gpu) },
+			    { "gpu_id", json_text_or_null(event->gpu_id) });
+		if (event->kind <= EVENT_UNATTRIBUTED)
+			add_visit(json, event);
+	}
+	if (*event->reason)
+		json_put(json, "reason", json_text(event->reason));
+}
+
 json_t *event_to_json(const struct event *event, int64_t started_ns, bool over)
 {
 	json_t *json = json_members({ "at_s", json_seconds(later(0, event->at_ns - started_ns)) },
@@ -28,18 +84,7 @@ json_t *event_to_json(const struct event *event, int64_t started_ns, bool over)
 
 	if (over && event->until_ns)
 		json_put(&json, "until_s", json_seconds(later(0, event->until_ns - started_ns)));
-	if (event->kind != EVENT_ORPHAN)
-		json_extend(&json, { "gpu", json_integer(event->gpu) },
-			    { "gpu_id", json_text_or_null(event->gpu_id) });
-
-	if (event->kind == EVENT_ORPHAN)
-		json_extend(&json, { "pid", json_pid(event->pid) },
-			    { "name", json_text_or_null(event->is.name) });
-	else if (event->kind == EVENT_BLIND || event->kind == EVENT_LEASE_LOST)
-		json_put(&json, "reason", json_text(event->reason));
-	else
-		add_visit(&json, event);
-
+	add_details(&json, event, over);
 	json_put(&json, "message", json_text(event->message));
 	return json;
 }

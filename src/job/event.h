@@ -1,6 +1,8 @@
 /* Something that happened during a run. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/json.h"
 #include "gpu/snapshot.h"
 #include "proc/identity.h"
@@ -13,7 +15,26 @@ enum event_kind {
 	EVENT_BLIND,
 	EVENT_LEASE_LOST,
 	EVENT_ORPHAN,
+	EVENT_WORKER_DEATH,
+	EVENT_SHM_LOW,
+	EVENT_MEMORY_LOW,
+	EVENT_SHM_REMOVED,
+	EVENT_SHM_LEFT,
 	EVENT_KIND_COUNT,
+};
+
+enum cause {
+	CAUSE_UNKNOWN,
+	CAUSE_SHM_FULL,
+	CAUSE_OOM,
+	CAUSE_CRASH,
+	CAUSE_EXIT,
+};
+
+enum confidence {
+	CONFIDENCE_CONFIRMED,
+	CONFIDENCE_LIKELY,
+	CONFIDENCE_POSSIBLE,
 };
 
 /* Which members apply depends on the kind, as in the JSON. */
@@ -28,11 +49,23 @@ struct event {
 	pid_t pid;
 	struct identity is;
 	struct reading memory_bytes, utilization_percent;
+
+	bool status_known, root;
+	int status;
+	enum cause cause;
+	enum confidence confidence;
+
+	char path[NAME_MAX + 16];
+	uint64_t bytes, limit_bytes;
+
 	char reason[160];
-	char message[480];
+	char message[640];
 };
 
 const char *event_kind_name(enum event_kind kind);
+
+/* Adds "code" and "signal" for a wait status, of which one at least is null. */
+void json_put_status(json_t **object, bool known, int status);
 
 /* Times count from @started_ns. Only once it is @over is the end of a visit known. */
 json_t *event_to_json(const struct event *event, int64_t started_ns, bool over);

@@ -32,6 +32,14 @@ void family_init(struct family *family, struct process_ref first, bool adopted,
 	family->uid = is.uid;
 }
 
+void family_init_remnant(struct family *family, struct process_ref first,
+			 const struct process_list *processes)
+{
+	*family = (struct family){ .first = first, .self = process_ref_of(getpid()) };
+	for (size_t i = 0; i < processes->count; i++)
+		(void)process_list_add(&family->seen, processes->refs[i]);
+}
+
 void family_clear(struct family *family)
 {
 	process_list_clear(&family->seen);
@@ -54,9 +62,9 @@ static bool is_buried(const struct family *family, const struct tenant *tenant)
 	return false;
 }
 
-static bool is_our_helper(const struct family *family, struct process_ref ref)
+bool family_is_our_helper(const struct family *family, struct process_ref ref)
 {
-	return ref.pid == family->self.pid || ref.pid == family->witness ||
+	return ref.pid == family->self.pid || ref.pid == family->helper ||
 	       (family->sampler && sampler_owns(family->sampler, ref));
 }
 
@@ -64,7 +72,7 @@ static bool note_seen(const struct process *process, void *data)
 {
 	struct family *family = data;
 
-	return !process->ended && !is_our_helper(family, process->ref) &&
+	return !process->ended && !family_is_our_helper(family, process->ref) &&
 	       !process_list_has(&family->seen, process->ref) &&
 	       process_list_add(&family->seen, process->ref) == 0;
 }
@@ -178,7 +186,7 @@ static bool gather(const struct process *process, void *data)
 	struct gathering *gathering = data;
 	const struct family *family = gathering->family;
 
-	if (is_our_helper(family, process->ref))
+	if (family_is_our_helper(family, process->ref))
 		return false;
 	if (is_server(process) && !process_same(process->ref, family->first)) {
 		if (is_multiplexer(process) && !process->ended)

@@ -25,7 +25,7 @@ struct family {
 	bool adopted;
 	struct process_ref self;
 	const struct sampler *sampler;
-	pid_t witness;
+	pid_t helper; /* The witness or the tracer. */
 
 	/* If not, it is those that we have seen in it, and what descends from them. */
 	struct process_list seen, ancestors;
@@ -51,7 +51,13 @@ struct members {
 /* @sampler may be NULL. */
 void family_init(struct family *family, struct process_ref first, bool adopted,
 		 const struct sampler *sampler);
+
+/* For a job whose @first has gone, and of which we know @processes. */
+void family_init_remnant(struct family *family, struct process_ref first,
+			 const struct process_list *processes);
 void family_clear(struct family *family);
+
+bool family_is_our_helper(const struct family *family, struct process_ref ref);
 
 void family_bury(struct family *family, pid_t pid);
 

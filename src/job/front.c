@@ -65,7 +65,7 @@ static void reap(struct front *front)
 	int stop_signal = 0;
 
 	if (!front->sentry)
-		(void)launch_reap(front->run, NULL, &stop_signal);
+		(void)launch_reap(front->run, NULL, NULL, &stop_signal);
 	else if (keeper_reap(front->sentry, &stop_signal))
 		mirror_stop(front, stop_signal);
 }
@@ -140,13 +140,16 @@ static void inherit_job(struct front *front)
 static void take_over(struct front *front)
 {
 	const struct run *run = front->run;
+	struct steward steward;
 	struct sentry sentry;
 
 	inherit_job(front);
 	sentry_open(&sentry, run);
 	sentry_begin(&sentry, !front->had_children);
 	sentry.family.first_is_child = true;
-	sentry.family.witness = front->witness.process.pid;
+	sentry.family.helper = front->witness.process.pid;
+	steward_open(&steward, run, &sentry.ending, -1);
+	sentry.steward = &steward;
 	front->sentry = &sentry;
 
 	if (run->lease)

@@ -24,15 +24,24 @@ static void write_event(struct journal *journal, const struct event *event)
 	journal->write_failed |= r < 0;
 }
 
+static enum tone tone_of(const struct event *event)
+{
+	if (event->kind == EVENT_WORKER_DEATH)
+		return TONE_ALARM;
+	if (event->kind == EVENT_SHM_LOW || event->kind == EVENT_MEMORY_LOW)
+		return TONE_DOUBT;
+	return event->harmless			? TONE_PLAIN
+	       : event->kind <= EVENT_TOLERATED ? TONE_ALARM
+						: TONE_DOUBT;
+}
+
 static void say_event(struct journal *journal, const struct event *event)
 {
 	unsigned int *said = &journal->lines_said[event->kind];
-	enum tone tone = event->harmless		  ? TONE_PLAIN
-			 : event->kind <= EVENT_TOLERATED ? TONE_ALARM
-							  : TONE_DOUBT;
+	enum tone tone = tone_of(event);
 
 	if (*said < LINES_MAX)
-		say_in_passing(tone, "%s", event->message);
+		(journal->patient ? say : say_in_passing)(tone, "%s", event->message);
 	else if (*said == LINES_MAX)
 		say_in_passing(tone, "further %s events go only to --events and --report",
 			       event_kind_name(event->kind));

@@ -9,6 +9,7 @@ struct journal {
 	const struct output *events;
 	unsigned int lines_said[EVENT_KIND_COUNT];
 	bool write_failed;
+	bool patient; /* Nothing is being guarded any more, so lines may wait for their reader. */
 };
 
 /* Returns the record's copy, which a visit keeps up to date; NULL if the record is full. */

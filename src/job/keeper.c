@@ -8,6 +8,7 @@
 #include "job/say.h"
 #include "proc/descriptors.h"
 #include "proc/signals.h"
+#include "proc/tracer.h"
 
 /* A signal that comes this soon after the job's end is the one that ended it. */
 #define ECHO_NS (250 * MSEC)
@@ -22,6 +23,7 @@ struct relayed {
 struct keeper {
 	const struct run *run;
 	struct sentry sentry;
+	struct steward steward;
 	int link_fd, signals_fd;
 	pid_t front, group;
 	struct relayed relayed;
@@ -31,7 +33,8 @@ struct keeper {
 
 bool keeper_reap(struct sentry *sentry, int *stop_signal)
 {
-	bool stopped = launch_reap(sentry->run, &sentry->family, stop_signal);
+	bool stopped =
+		launch_reap(sentry->run, &sentry->family, &sentry->steward->scout, stop_signal);
 
 	if (sentry->run->record->ended_ns)
 		ending_wake(&sentry->ending);
@@ -192,6 +195,24 @@ static void leave_group(const struct keeper *keeper)
 			kill(keeper->run->record->job.pid, signal);
 }
 
+/* The job is still at its gate, so nothing that it does is missed. */
+static int take_charge(struct keeper *keeper)
+{
+	struct sentry *sentry = &keeper->sentry;
+	const struct run *run = keeper->run;
+	pid_t tracer = 0;
+	int tracer_fd = run->policy->trace ? tracer_start(run->record->job.pid, &tracer) : -1;
+
+	if (run->policy->trace && tracer_fd < 0)
+		return tracer_fd;
+	sentry_begin(sentry, true);
+	sentry->family.first_is_child = true;
+	sentry->family.helper = tracer;
+	steward_open(&keeper->steward, run, &sentry->ending, tracer_fd);
+	sentry->steward = &keeper->steward;
+	return 0;
+}
+
 static int start_job(struct keeper *keeper)
 {
 	scoped_fd int gate_fd = -1;
@@ -208,11 +229,12 @@ static int start_job(struct keeper *keeper)
 
 	leave_group(keeper);
 	prctl(PR_SET_NAME, "gpudibs-keeper");
+	r = take_charge(keeper);
+	if (r < 0)
+		kill(keeper->run->record->job.pid, SIGKILL);
 	close_fd(&gate_fd);
 	descriptors_drop_inherited();
-	sentry_begin(&keeper->sentry, true);
-	keeper->sentry.family.first_is_child = true;
-	return 0;
+	return r;
 }
 
 void keeper_run(const struct run *run, int link_fd, int signals_fd)

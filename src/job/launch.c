@@ -1,11 +1,14 @@
 #include "job/launch.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "job/say.h"
+#include "proc/tracer.h"
+#include "shm/private.h"
 
 #define DEFAULT_PATH "/bin:/usr/bin"
 
@@ -74,6 +77,14 @@ int launch_check(const char *program, struct error *error)
 			 code == ENOENT ? "not found" : strerror(code), remedy(program, code));
 }
 
+int launch_check_means(const struct policy *policy, struct error *error)
+{
+	int r = policy->trace ? tracer_check(error) : 0;
+
+	return r == 0 && policy->private_shm ? shm_check_private(policy->private_shm_bytes, error)
+					     : r;
+}
+
 static int export_lease(const struct lease *lease, const struct gpu_list *gpus)
 {
 	char indices[4 * GPU_MAX], uuids[MASK_TEXT_MAX], state[PATH_MAX];
@@ -110,6 +121,21 @@ int launch_prepare(const struct run *run)
 	return r < 0 ? r : export_lease(run->lease, gpus);
 }
 
+static bool needs_outfit(const struct policy *policy)
+{
+	return policy->trace || policy->private_shm;
+}
+
+static void outfit(const struct policy *policy, int gate_fd)
+{
+	int r = policy->private_shm ? shm_make_private(policy->private_shm_bytes) : 0;
+
+	if (policy->trace)
+		tracer_invite();
+	if (send(gate_fd, &r, sizeof(r), MSG_NOSIGNAL) < 0 || r < 0)
+		_exit(EXIT_TROUBLE);
+}
+
 static _Noreturn void become_job(const struct run *run, const int gate[2])
 {
 	char byte;
@@ -117,6 +143,8 @@ static _Noreturn void become_job(const struct run *run, const int gate[2])
 	/* Should our parent die this instant, the front still has to know of us. */
 	run->record->job.pid = getpid();
 	close(gate[1]);
+	if (needs_outfit(run->policy))
+		outfit(run->policy, gate[0]);
 	(void)!read(gate[0], &byte, 1);
 	if (run->caller_ignores_children)
 		sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
@@ -131,7 +159,7 @@ int launch_start(const struct run *run, int *ret_gate_fd)
 	struct record *record = run->record;
 	int gate[2];
 
-	if (pipe2(gate, O_CLOEXEC) < 0)
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) < 0)
 		return -errno;
 
 	scoped_fd int its = gate[0], ours = gate[1];
@@ -146,8 +174,15 @@ int launch_start(const struct run *run, int *ret_gate_fd)
 	if (pid == 0)
 		become_job(run, (const int[]){ its, ours });
 	record->job = process_ref_of(pid);
-	*ret_gate_fd = take_fd(&ours);
-	return 0;
+	close_fd(&its);
+
+	int r = needs_outfit(run->policy) ? -ECHILD : 0;
+
+	if (r < 0)
+		(void)!TEMP_FAILURE_RETRY(read(ours, &r, sizeof(r)));
+	if (r == 0)
+		*ret_gate_fd = take_fd(&ours);
+	return r;
 }
 
 static void record_end(const struct run *run, int status)
@@ -167,22 +202,35 @@ static void record_end(const struct run *run, int status)
 				       : "");
 }
 
-bool launch_reap(const struct run *run, struct family *family, int *stop_signal)
+/* A child that has ended is left a zombie, which still has a name. */
+static bool peek(siginfo_t *ret)
+{
+	*ret = (siginfo_t){ 0 };
+	return waitid(P_ALL, 0, ret, WEXITED | WSTOPPED | WCONTINUED | WNOHANG | WNOWAIT) == 0 &&
+	       ret->si_pid;
+}
+
+bool launch_reap(const struct run *run, struct family *family, struct scout *scout,
+		 int *stop_signal)
 {
 	bool stopped = false;
-	int status;
 
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
-		bool ended = WIFEXITED(status) || WIFSIGNALED(status);
+	for (siginfo_t info; peek(&info);) {
+		pid_t pid = info.si_pid;
+		bool ended = info.si_code >= CLD_EXITED && info.si_code <= CLD_DUMPED;
 
+		if (ended && scout)
+			scout_see_zombie(scout, pid, process_wait_status(&info));
 		if (ended && family)
 			family_bury(family, pid);
-		if (pid != run->record->job.pid || run->record->ended_ns)
+		waitid(P_PID, (id_t)pid, &info,
+		       WNOHANG | (ended ? WEXITED : WSTOPPED | WCONTINUED));
+		if (info.si_pid != run->record->job.pid || run->record->ended_ns)
 			continue;
-		stopped = WIFSTOPPED(status);
-		*stop_signal = stopped ? WSTOPSIG(status) : 0;
+		stopped = info.si_code == CLD_STOPPED;
+		*stop_signal = stopped ? info.si_status : 0;
 		if (ended)
-			record_end(run, status);
+			record_end(run, process_wait_status(&info));
 	}
 	return stopped;
 }

@@ -3,22 +3,28 @@
 
 #include "job/family.h"
 #include "job/run.h"
+#include "proc/scout.h"
 
 /* Tells before a long wait that @program cannot be run. Returns 0 or the exit status. */
 int launch_check(const char *program, struct error *error);
+
+/* The same for --trace and --private-shm, which not every machine allows. */
+int launch_check_means(const struct policy *policy, struct error *error);
 
 /* Sets this process's environment to what the job is to see. */
 int launch_prepare(const struct run *run);
 
 /*
- * Forks the job and names it in the record. Once @ret_gate_fd is closed, it takes on the signal
- * settings that our caller gave us and runs its program.
+ * Forks the job and names it in the record, ready to be traced and with its own /dev/shm if those
+ * were asked for. Once @ret_gate_fd is closed, it takes on the signal settings that our caller gave
+ * us and runs its program.
  */
 int launch_start(const struct run *run, int *ret_gate_fd);
 
 /*
- * Reaps every child that has ended, tells @family if there is one, and records the job's end.
+ * Reaps every child that has ended, tells @family and @scout if set, and records the job's end.
  * @stop_signal follows the job's stops: it is 0 while the job runs. Returns whether it stopped
  * anew.
  */
-bool launch_reap(const struct run *run, struct family *family, int *stop_signal);
+bool launch_reap(const struct run *run, struct family *family, struct scout *scout,
+		 int *stop_signal);

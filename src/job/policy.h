@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "gpu/tolerance.h"
+#include "shm/names.h"
 
 enum reaction {
 	REACTION_WARN,
@@ -26,12 +27,15 @@ enum voice {
 };
 
 struct policy {
-	enum reaction on_intruder, on_stray;
+	enum reaction on_intruder, on_stray, on_worker_death;
 	int signal;
 	int64_t grace_ns, timeout_ns;
 	struct tolerance tolerance;
 	enum orphans orphans;
-	bool strict;
+	struct shm_rules shm_rules;
+	bool private_shm;
+	uint64_t private_shm_bytes; /* 0 for the kernel's default. */
+	bool trace, strict;
 	enum voice voice;
 };
 

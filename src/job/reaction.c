@@ -31,6 +31,13 @@ static void stop(const struct policy *policy, struct ending *ending, enum stop w
 			       format_duration(policy->grace_ns).text);
 }
 
+void react_to_death(const struct policy *policy, struct ending *ending)
+{
+	if (reaction_stops(policy->on_worker_death) && ending->ordered_ns == NEVER)
+		stop(policy, ending, STOP_POLICY, policy->on_worker_death == REACTION_KILL,
+		     "--on-worker-death");
+}
+
 /* Returns why not, or NULL. */
 static const char *signal_visitor(const struct guard *guard, const struct scene *scene,
 				  const struct visit *visit, int signal)

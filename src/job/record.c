@@ -62,7 +62,7 @@ struct event *record_add_event(struct record *record, const struct event *event)
 	if (!event->harmless)
 		record->reasons |= 1U << event->kind;
 	if (record->kind_counts[event->kind] == RECORD_EVENTS_MAX) {
-		record->events_omitted++;
+		record->omitted_counts[event->kind]++;
 		return NULL;
 	}
 	record->kind_counts[event->kind]++;
@@ -100,7 +100,8 @@ int record_exit_status(const struct record *record, const struct policy *policy)
 
 	/* A job must not pass because it ended a moment before we could stop it. */
 	if (is_fatal(record, EVENT_INTRUDER, policy->on_intruder) ||
-	    is_fatal(record, EVENT_STRAY, policy->on_stray))
+	    is_fatal(record, EVENT_STRAY, policy->on_stray) ||
+	    (record->worker_died && reaction_stops(policy->on_worker_death)))
 		return EXIT_POLICY;
 	return policy->strict && record_verdict(record) != VERDICT_CLEAN ? EXIT_POLICY : 0;
 }

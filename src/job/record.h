@@ -1,6 +1,7 @@
 /* What is known about one attempt. It is shared with forks, so it outlives any one of them. */
 #pragma once
 
+#include "base/file.h"
 #include "job/event.h"
 #include "job/policy.h"
 
@@ -38,6 +39,7 @@ struct gpu_account {
 };
 
 struct record {
+	char id[RANDOM_NAME_MAX];
 	unsigned int attempt;
 	int64_t waited_ns, started_ns, started_wall_ns, ended_ns;
 
@@ -48,11 +50,15 @@ struct record {
 	enum stop stop;
 	bool interrupted; /* The user asked for an end. */
 
+	bool worker_died; /* Of a crash or a SIGKILL. */
+	const char *exit_source;
+	unsigned int exits_unknown;
+
 	struct gpu_list gpus;
 	unsigned int reasons; /* A bit for each kind of event that weighs on the verdict. */
 	int64_t longest_blind_ns;
 	unsigned int kind_counts[EVENT_KIND_COUNT];
-	size_t event_count, events_omitted;
+	size_t event_count, omitted_counts[EVENT_KIND_COUNT];
 
 	struct gpu_account accounts[GPU_MAX]; /* By index. */
 	struct event events[EVENT_KIND_COUNT * RECORD_EVENTS_MAX];
@@ -67,6 +73,12 @@ void record_add_readings(struct record *record, const struct snapshot *snapshot)
 
 /* Returns the copy that was kept, or NULL if it was only counted. */
 struct event *record_add_event(struct record *record, const struct event *event);
+
+/* Anything but an exit with 0 of its own accord. */
+static inline bool record_failed(const struct record *record)
+{
+	return !record->status_known || record->wait_status || record->stop != STOP_NONE;
+}
 
 enum verdict record_verdict(const struct record *record);
 const char *verdict_name(enum verdict verdict); /* NULL for none. */

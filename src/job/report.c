@@ -1,10 +1,7 @@
 #include "job/report.h"
 
-#include <sys/wait.h>
-
 #include "base/clock.h"
 #include "job/say.h"
-#include "proc/signals.h"
 
 #define REPORT_SCHEMA 1
 
@@ -19,13 +16,10 @@ static json_t *command_json(char *const *command)
 
 static json_t *exit_json(const struct record *record)
 {
-	int status = record->wait_status;
-	bool exited = record->status_known && WIFEXITED(status);
-	bool killed = record->status_known && WIFSIGNALED(status);
+	json_t *json = json_object();
 
-	return json_members({ "code", exited ? json_integer(WEXITSTATUS(status)) : json_null() },
-			    { "signal", killed ? json_string(signal_name(WTERMSIG(status)).text)
-					       : json_null() });
+	json_put_status(&json, record->status_known, record->wait_status);
+	return json;
 }
 
 static json_t *reasons_json(const struct record *record)
@@ -63,13 +57,39 @@ static json_t *gpus_json(const struct record *record)
 	return json;
 }
 
+/* A root that exited is recorded late, but is listed ahead of the deaths that followed it. */
 static json_t *events_json(const struct record *record)
 {
+	const struct event *end = record->events + record->event_count, *root = record->events;
 	json_t *json = json_array();
+	bool root_due = true;
 
-	for (size_t i = 0; i < record->event_count; i++)
-		json_push(&json, event_to_json(&record->events[i], record->started_ns, true));
+	while (root < end && !root->root)
+		root++;
+	for (const struct event *event = record->events; event < end; event++) {
+		if (event->kind == EVENT_WORKER_DEATH && root < end && root_due)
+			json_push(&json, event_to_json(root, record->started_ns, true));
+		root_due &= event->kind != EVENT_WORKER_DEATH;
+		if (event != root)
+			json_push(&json, event_to_json(event, record->started_ns, true));
+	}
 	return json;
+}
+
+static void put_omissions(json_t **json, const struct record *record)
+{
+	json_t *by_kind = json_object();
+	json_int_t total = 0;
+
+	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
+		json_int_t count = (json_int_t)record->omitted_counts[kind];
+
+		if (count)
+			json_put(&by_kind, event_kind_name(kind), json_integer(count));
+		total += count;
+	}
+	json_extend(json, { "events_omitted", json_integer(total) },
+		    { "events_omitted_by_kind", by_kind });
 }
 
 static int64_t ran_ns(const struct record *record)
@@ -85,7 +105,8 @@ static json_t *report_json(const struct run *run)
 
 	host_name(host);
 	identity_user_name(getuid(), user);
-	return json_members(
+
+	json_t *json = json_members(
 		{ "schema", json_integer(REPORT_SCHEMA) },
 		{ "lease_id", json_text_or_null(run->lease ? run->lease->claim.id : NULL) },
 		{ "host", json_text_or_null(host) }, { "user", json_text(user) },
@@ -99,8 +120,13 @@ static json_t *report_json(const struct run *run)
 		{ "reasons", reasons_json(record) },
 		{ "longest_blind_s",
 		  record->gpus.count ? json_seconds(record->longest_blind_ns) : json_null() },
-		{ "gpus", gpus_json(record) }, { "events", events_json(record) },
-		{ "events_omitted", json_integer((json_int_t)record->events_omitted) });
+		{ "exit_source", json_text_or_null(record->exit_source) },
+		{ "exits_unknown",
+		  record->exit_source ? json_integer(record->exits_unknown) : json_null() },
+		{ "gpus", gpus_json(record) }, { "events", events_json(record) });
+
+	put_omissions(&json, record);
+	return json;
 }
 
 void report_write(const struct run *run)

@@ -249,6 +249,11 @@ static void see_job_gone(struct sentry *sentry)
 bool sentry_advance(struct sentry *sentry)
 {
 	sentry->due_ns = NEVER;
+	if (sentry->stage == SENTRY_WATCHING && sentry->steward) {
+		steward_advance(sentry->steward, sentry->steward_fds);
+		if (sentry->run->record->worker_died)
+			react_to_death(sentry->run->policy, &sentry->ending);
+	}
 	if (sentry->stage == SENTRY_WATCHING) {
 		sentry->due_ns = earlier(
 			react_to_time(sentry->run->policy, &sentry->ending, &sentry->overtime),
@@ -268,16 +273,18 @@ bool sentry_advance(struct sentry *sentry)
 
 void sentry_sleep(struct sentry *sentry, struct pollfd fds[SENTRY_CALLER_FDS], int64_t deadline_ns)
 {
-	struct pollfd all[SENTRY_CALLER_FDS + PATROL_FDS];
-	nfds_t count = SENTRY_CALLER_FDS;
+	struct pollfd all[SENTRY_CALLER_FDS + STEWARD_FDS + PATROL_FDS];
+	struct pollfd *stewards = all + SENTRY_CALLER_FDS, *patrols = stewards + STEWARD_FDS;
 
-	memcpy(all, fds, SENTRY_CALLER_FDS * sizeof(*fds));
-	if (sentry->run->lease) {
-		deadline_ns = earlier(deadline_ns, patrol_prepare(&sentry->patrol, all + count));
-		count += PATROL_FDS;
-	}
-	clock_poll(all, count, earlier(deadline_ns, sentry->due_ns));
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		all[i] = i < SENTRY_CALLER_FDS ? fds[i] : (struct pollfd){ .fd = -1 };
+	if (sentry->steward && sentry->stage == SENTRY_WATCHING)
+		deadline_ns = earlier(deadline_ns, steward_prepare(sentry->steward, stewards));
+	if (sentry->run->lease)
+		deadline_ns = earlier(deadline_ns, patrol_prepare(&sentry->patrol, patrols));
+	clock_poll(all, ARRAY_SIZE(all), earlier(deadline_ns, sentry->due_ns));
 	memcpy(fds, all, SENTRY_CALLER_FDS * sizeof(*fds));
+	memcpy(sentry->steward_fds, stewards, sizeof(sentry->steward_fds));
 }
 
 void sentry_hurry(struct sentry *sentry)
@@ -294,9 +301,14 @@ void sentry_close(struct sentry *sentry)
 		break_off(sentry);
 		lease_release(run->lease);
 	}
+	sentry->journal.patient = true;
+	if (sentry->steward)
+		steward_conclude(sentry->steward);
 	report_write(run);
 	report_say_verdict(run);
 
+	if (sentry->steward)
+		steward_close(sentry->steward);
 	if (run->lease)
 		patrol_close(&sentry->patrol);
 	guard_clear(&sentry->guard);

@@ -5,7 +5,7 @@
 #include "job/guard.h"
 #include "job/overtime.h"
 #include "job/patrol.h"
-#include "job/run.h"
+#include "job/steward.h"
 
 #define SENTRY_CALLER_FDS 2
 
@@ -29,6 +29,8 @@ struct sentry {
 	struct census census;
 	struct board board;
 	struct guard guard;
+	struct steward *steward; /* For the caller to set, for a job that we started. */
+	struct pollfd steward_fds[STEWARD_FDS];
 
 	enum sentry_stage stage;
 	struct gpu_set lost, held_by_others;

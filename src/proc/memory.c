@@ -168,6 +168,17 @@ const struct memory_limit *memory_read(struct memory_groups *groups)
 	return tightest;
 }
 
+bool memory_was_reached(const struct memory_groups *groups, struct memory_limit *limit)
+{
+	const char *events = dialects[groups->unified].kills;
+
+	/* The count takes in the groups below, so it is heeded only where there is no peak. */
+	if (groups->unified && faccessat(limit->dir_fd, "memory.peak", F_OK, 0) < 0 &&
+	    file_read_field(limit->dir_fd, events, "oom").value)
+		limit->peak_bytes = limit->limit_bytes;
+	return limit->peak_bytes >= limit->limit_bytes - limit->limit_bytes / 16;
+}
+
 struct reading memory_group_kills(const struct memory_groups *groups)
 {
 	return file_read_field(groups->own_fd, dialects[groups->unified].kills, "oom_kill");

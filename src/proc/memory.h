@@ -32,6 +32,9 @@ void memory_close(struct memory_groups *groups);
 /* Reads the limits afresh, and returns the one with the least room left; NULL if there is none. */
 const struct memory_limit *memory_read(struct memory_groups *groups);
 
+/* Whether the group has ever run into @limit. If so, the peak is made to say that. */
+bool memory_was_reached(const struct memory_groups *groups, struct memory_limit *limit);
+
 /* How many processes the OOM killer has ended in the group, and on the whole machine. */
 struct reading memory_group_kills(const struct memory_groups *groups);
 struct reading memory_machine_kills(void);

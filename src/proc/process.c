@@ -54,7 +54,7 @@ int process_parse_stat(const char *stat, struct process *ret)
 	*ret = (struct process){
 		.ref = { (pid_t)strtol(stat, NULL, 10), (uint64_t)fields[STAT_START] },
 		.parent = (pid_t)fields[STAT_PARENT],
-		.stopped = end[2] == 'T',
+		.stopped = end[2] == 'T' || end[2] == 't',
 		.leaving = (fields[STAT_FLAGS] & PF_EXITING) && fields[STAT_THREADS] <= 1,
 		.ended = end[2] == 'Z' && fields[STAT_THREADS] <= 1,
 	};
@@ -129,12 +129,19 @@ int64_t process_age_ns(struct process_ref ref)
 	return clock_read_ns(CLOCK_BOOTTIME) - (int64_t)ref.start_ticks * tick_ns;
 }
 
+int process_open_pid(pid_t pid)
+{
+	int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+
+	return fd < 0 ? -errno : fd;
+}
+
 int process_open(struct process_ref ref)
 {
-	scoped_fd int fd = (int)syscall(SYS_pidfd_open, ref.pid, 0);
+	scoped_fd int fd = process_open_pid(ref.pid);
 
 	if (fd < 0)
-		return -errno;
+		return fd;
 	/* Checked after the open: whatever the pid names now, it named then. */
 	return process_running(ref) ? take_fd(&fd) : -ESRCH;
 }
@@ -150,12 +157,19 @@ int process_signal(struct process_ref ref, int signal)
 	return kill(ref.pid, signal) < 0 ? -errno : 0;
 }
 
+int process_wait_status(const siginfo_t *info)
+{
+	if (info->si_code == CLD_EXITED)
+		return W_EXITCODE(info->si_status, 0);
+	return info->si_status | (info->si_code == CLD_DUMPED ? WCOREFLAG : 0);
+}
+
 void process_reap(pid_t child, int64_t deadline_ns)
 {
 	if (child <= 0)
 		return;
 
-	scoped_fd int fd = (int)syscall(SYS_pidfd_open, child, 0);
+	scoped_fd int fd = process_open_pid(child);
 	struct pollfd end = { .fd = fd, .events = POLLIN };
 
 	while (waitpid(child, NULL, WNOHANG) == 0 && clock_now_ns() < deadline_ns)

@@ -1,6 +1,7 @@
 /* A process is its pid and its start time: the pid alone may soon be somebody else's. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -13,7 +14,7 @@ struct process_ref {
 struct process {
 	struct process_ref ref;
 	pid_t parent;
-	bool stopped;
+	bool stopped; /* By a signal or a tracer: under a tracer, the two look the same. */
 	bool leaving; /* Past its last instruction. The kernel may need long to free its memory. */
 	bool ended;   /* A zombie with no thread left. */
 	char name[16];
@@ -49,6 +50,12 @@ int process_signal(struct process_ref ref, int signal);
 
 /* A descriptor that becomes readable when the process ends. Fails before Linux 5.3. */
 int process_open(struct process_ref ref);
+
+/* The same for whichever process has @pid, even a zombie. A thread has none. */
+int process_open_pid(pid_t pid);
+
+/* What waitpid() would have given, for a process that waitid() says has ended. */
+int process_wait_status(const siginfo_t *info);
 
 /* Collects a child that is on its way out, unless it is still there at @deadline_ns. */
 void process_reap(pid_t child, int64_t deadline_ns);

@@ -1,0 +1,225 @@
+#include "job/coroner.h"
+
+#include <sys/wait.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "job/say.h"
+#include "proc/signals.h"
+
+/* Deaths this close together are one accident, and the first gets the explanation. */
+#define CASCADE_NS (10 * SEC)
+/*
+ * An exit is part of a failure if that came within this time, or within the process's own
+ * lifetime: a rank that has run for an hour leaves the others hanging for minutes.
+ */
+#define BEFORE_SIGNAL_NS SEC
+#define BEFORE_END_NS (3 * SEC)
+#define BEFORE_TIMEOUT_NS (10 * SEC)
+
+static bool is_first(const struct coroner *coroner, pid_t pid)
+{
+	return pid == coroner->journal->record->job.pid;
+}
+
+static void describe(const struct coroner *coroner, pid_t pid, const char *name, struct text *text)
+{
+	text_add(text, "%s %d", is_first(coroner, pid) ? "the job's first process" : "worker", pid);
+	if (*name)
+		text_add(text, " (%s)", name);
+}
+
+static struct event event_of(const struct coroner *coroner, const struct death *death,
+			     const struct diagnosis *diagnosis, const char *text)
+{
+	struct event event = {
+		.kind = EVENT_WORKER_DEATH,
+		.harmless = true,
+		.at_ns = death->at_ns,
+		.pid = death->pid,
+		.cause = diagnosis->cause,
+		.confidence = diagnosis->confidence,
+		.status_known =
+			death->status_known || diagnosis->confidence == CONFIDENCE_CONFIRMED,
+		.status = death->status_known ? death->status : SIGKILL,
+	};
+	struct text message = TEXT(event.message);
+
+	text_set(event.is.name, death->name);
+	describe(coroner, death->pid, death->name, &message);
+	text_add(&message, " %s", text);
+	return event;
+}
+
+static void tell_of_signal(struct coroner *coroner, const struct death *death,
+			   const struct diagnosis *diagnosis)
+{
+	const struct event *leader = coroner->first_fatal;
+	struct record *record = coroner->journal->record;
+	char brief[96];
+	bool follows = leader && death->at_ns - coroner->last_fatal_ns < CASCADE_NS &&
+		       death->status_known &&
+		       (diagnosis->cause == leader->cause || diagnosis->cause == CAUSE_UNKNOWN);
+
+	if (follows)
+		text_format(brief, "died too, of %s%s, %s after pid %d",
+			    signal_name(WTERMSIG(death->status)).text,
+			    diagnosis->cause == CAUSE_UNKNOWN ? " from an unknown sender" : "",
+			    format_duration(later(0, death->at_ns - leader->at_ns)).text,
+			    leader->pid);
+
+	struct event event = event_of(coroner, death, diagnosis, follows ? brief : diagnosis->text);
+	struct event *kept = journal_add(coroner->journal, &event);
+
+	coroner->first_fatal = coroner->first_fatal ?: kept;
+	coroner->last_fatal_ns = death->at_ns;
+	coroner->blamed_shm |= diagnosis->cause == CAUSE_SHM_FULL;
+	record->worker_died |= event.status_known && !is_first(coroner, death->pid);
+}
+
+static bool led_to(const struct death *exit, int64_t failure_ns, int64_t least_ns)
+{
+	return failure_ns - exit->at_ns <= later(least_ns, exit->at_ns - exit->born_ns);
+}
+
+/* The earliest may be the root, and among the rest the briefest is the least likely to matter. */
+static void make_room(struct coroner *coroner, int64_t now_ns)
+{
+	const struct death *exits = coroner->exits;
+	size_t drop = CORONER_EXITS_MAX / 2;
+
+	for (size_t i = 0; i < CORONER_EXITS_MAX; i++) {
+		if (!led_to(&exits[i], now_ns, BEFORE_TIMEOUT_NS)) {
+			array_remove(coroner->exits, &coroner->exit_count, i);
+			return;
+		}
+		if (i > drop &&
+		    exits[i].at_ns - exits[i].born_ns < exits[drop].at_ns - exits[drop].born_ns)
+			drop = i;
+	}
+	if (now_ns - coroner->dropped_ns > BEFORE_TIMEOUT_NS)
+		coroner->exits_dropped = 0;
+	coroner->exits_dropped++;
+	coroner->dropped_ns = now_ns;
+	array_remove(coroner->exits, &coroner->exit_count, drop);
+}
+
+static void hold_exit(struct coroner *coroner, const struct death *death)
+{
+	if (!death->status || is_first(coroner, death->pid) || death_is_an_answer(death))
+		return;
+	if (coroner->exit_count == CORONER_EXITS_MAX)
+		make_room(coroner, death->at_ns);
+	coroner->exits[coroner->exit_count++] = *death;
+}
+
+void coroner_hear(struct coroner *coroner, const struct death *death)
+{
+	struct oom_evidence oom = { 0 };
+	struct diagnosis diagnosis;
+
+	if (is_first(coroner, death->pid))
+		coroner->first = *death;
+	if (death->status_known && WIFEXITED(death->status)) {
+		hold_exit(coroner, death);
+		return;
+	}
+	if (death_may_be_oom(death))
+		oom_inquire(coroner->oom, death->pid, death->status_known, &oom);
+	if (diagnose_death(&(struct evidence){ death, &oom, coroner->shm, coroner->private_shm },
+			   &diagnosis))
+		tell_of_signal(coroner, death, &diagnosis);
+	else if (!death->status_known)
+		coroner->journal->record->exits_unknown++;
+}
+
+/* Only the root gets a line, and only the root is put down to a full /dev/shm. */
+static struct event *tell_of_exit(struct coroner *coroner, const struct death *death, bool root)
+{
+	const struct shm_gauge *shm =
+		root && !coroner->blamed_shm ? coroner->shm : &(struct shm_gauge){ 0 };
+	struct diagnosis diagnosis;
+
+	diagnose_exit(&(struct evidence){ death, NULL, shm, coroner->private_shm }, &diagnosis);
+	/* The job's own status speaks for itself. */
+	if (is_first(coroner, death->pid) && diagnosis.cause == CAUSE_EXIT)
+		return NULL;
+
+	struct event event = event_of(coroner, death, &diagnosis, diagnosis.text);
+
+	event.silent = diagnosis.cause == CAUSE_EXIT;
+	return journal_add(coroner->journal, &event);
+}
+
+/* Returns the root of the failure, if any process can be named as that. */
+static struct event *tell_of_exits(struct coroner *coroner, int64_t end_ns)
+{
+	const struct record *record = coroner->journal->record;
+	struct event *root = coroner->first_fatal;
+	bool rooted = false;
+
+	for (size_t i = 0; i < coroner->exit_count; i++) {
+		const struct death *exit = &coroner->exits[i];
+		const struct event *fatal = coroner->first_fatal;
+		bool ahead = !fatal || exit->at_ns < fatal->at_ns;
+		bool related = fatal && ahead
+				       ? led_to(exit, fatal->at_ns, BEFORE_SIGNAL_NS)
+				       : led_to(exit, end_ns,
+						record->stop == STOP_TIMEOUT ? BEFORE_TIMEOUT_NS
+									     : BEFORE_END_NS);
+		struct event *event =
+			related ? tell_of_exit(coroner, exit, ahead && !rooted) : NULL;
+
+		if (event && ahead && !rooted)
+			root = event;
+		rooted |= related;
+	}
+	if (!root && coroner->first.status_known && WIFEXITED(coroner->first.status) &&
+	    coroner->first.status)
+		root = tell_of_exit(coroner, &coroner->first, true);
+	return root;
+}
+
+static void name_root(const struct coroner *coroner, const struct event *root)
+{
+	const struct record *record = coroner->journal->record;
+	size_t others = record->kind_counts[EVENT_WORKER_DEATH] +
+			record->omitted_counts[EVENT_WORKER_DEATH] - 1;
+	char line[256];
+	struct text text = TEXT(line);
+
+	/* Then it is the line just above. */
+	if (!others && !root->silent && (is_first(coroner, root->pid) || WIFEXITED(root->status)))
+		return;
+	describe(coroner, root->pid, root->is.name, &text);
+	if (!root->status_known)
+		text_add(&text, ", which ended");
+	else if (WIFEXITED(root->status))
+		text_add(&text, ", which exited with status %d", WEXITSTATUS(root->status));
+	else
+		text_add(&text, ", which died of %s", signal_name(WTERMSIG(root->status)).text);
+	text_add(&text, " %s into the run",
+		 format_duration(later(0, root->at_ns - record->started_ns)).text);
+	if (others)
+		text_add(&text, ", ahead of %zu other%s", others, plural(others));
+	say(TONE_ALARM, "the likely root of the failure is %s", line);
+}
+
+void coroner_conclude(struct coroner *coroner, int64_t ordered_ns)
+{
+	struct record *record = coroner->journal->record;
+	int64_t end_ns = earlier(ordered_ns, record->ended_ns);
+	/* What fails once somebody has asked for an end is no news. */
+	bool to_explain =
+		record->stop == STOP_NONE
+			? record->wait_status && !record->interrupted && ordered_ns == NEVER
+			: record->stop == STOP_TIMEOUT || record->worker_died;
+	struct event *root = to_explain ? tell_of_exits(coroner, end_ns) : coroner->first_fatal;
+
+	if (to_explain && end_ns - coroner->dropped_ns < BEFORE_END_NS)
+		record->omitted_counts[EVENT_WORKER_DEATH] += coroner->exits_dropped;
+	if (root)
+		root->root = true;
+	if (root && to_explain)
+		name_root(coroner, root);
+}

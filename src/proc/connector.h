@@ -1,0 +1,11 @@
+/* The kernel's feed of every fork and exit. Some kernels keep it for root, and all for the host. */
+#pragma once
+
+#include "proc/notice.h"
+
+/* Fails unless news really arrives, and with our pids. */
+int connector_open(void);
+void connector_close(int *fd);
+
+/* Returns 0 or -EAGAIN. */
+int connector_read(int fd, struct notice *ret);

@@ -1,0 +1,64 @@
+/* The processes of a tree, living and lately dead, and how each one ended. */
+#pragma once
+
+#include "proc/notice.h"
+#include "proc/tree.h"
+
+/* With the dead, who stay for two seconds: what they did may come to light after them. */
+#define ROSTER_MAX 32768
+
+struct death {
+	pid_t pid;
+	char name[16]; /* Empty if it was gone too soon. */
+	int64_t born_ns, at_ns;
+	bool status_known;
+	int status;
+	struct fault fault;
+};
+
+struct entry {
+	struct process_ref ref; /* With no start time until /proc has shown it. */
+	char name[16];
+	int pidfd;
+	int64_t born_ns, ended_ns, due_ns;
+	bool left_well; /* Its first thread did, at least. */
+	bool told;
+};
+
+struct roster {
+	/* For the caller to set. */
+	void (*on_death)(const struct death *death, void *data);
+	void *data;
+
+	struct entry *entries; /* By pid. Adding one moves the others. */
+	size_t count;
+	int epoll_fd, pidfd_limit;
+	int64_t last_birth_ns;
+	unsigned int changes; /* To the list of the living. */
+};
+
+void roster_open(struct roster *roster);
+void roster_close(struct roster *roster);
+
+struct entry *roster_find(const struct roster *roster, pid_t pid);
+
+/* Takes the place of an earlier owner of @pid. NULL if the roster is full. */
+struct entry *roster_add(struct roster *roster, pid_t pid, int64_t born_ns);
+
+/* Lists @process, if it is not listed, and takes over @pidfd, which may be negative. */
+void roster_admit(struct roster *roster, const struct process *process, int pidfd);
+
+void roster_rename(struct entry *entry, const char *name);
+
+/* Tells of the death, unless that has been done. @fault may be NULL. */
+void roster_end(struct roster *roster, struct entry *entry, int64_t at_ns, int status,
+		const struct fault *fault);
+
+/* Finds those whose pidfds say that they have ended. */
+void roster_hear(struct roster *roster);
+
+/* Keeps names fresh, gives up on statuses that will not come, and forgets the dead. */
+void roster_tidy(struct roster *roster, int64_t now_ns);
+
+/* Oldest pid first. */
+void roster_list_living(const struct roster *roster, struct process_list *ret);

@@ -1,0 +1,72 @@
+#include "shm/names.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdint.h>
+
+#include "base/array.h"
+#include "base/scoped.h"
+#include "base/text.h"
+#include "proc/holdings.h"
+
+int globs_add(struct globs *globs, const char *glob)
+{
+	/* shm_open() takes a name with a slash before it. */
+	const char *name = text_after(glob, SHM_PATH "/") ?: text_after(glob, "/") ?: glob;
+
+	if (!*name || strchr(name, '/'))
+		return -EINVAL;
+
+	scoped_free char *copy = strdup(name);
+	char **slot = copy ? array_push(&globs->items, &globs->count) : NULL;
+
+	if (!slot)
+		return -ENOMEM;
+	*slot = take_ptr(&copy);
+	return 0;
+}
+
+static void globs_clear(struct globs *globs)
+{
+	while (globs->count)
+		free(globs->items[--globs->count]);
+	free(take_ptr(&globs->items));
+}
+
+void shm_rules_clear(struct shm_rules *rules)
+{
+	globs_clear(&rules->keep);
+	globs_clear(&rules->clean);
+}
+
+static bool globs_match(const struct globs *globs, const char *name)
+{
+	for (size_t i = 0; i < globs->count; i++)
+		if (fnmatch(globs->items[i], name, 0) == 0)
+			return true;
+	return false;
+}
+
+enum shm_nature shm_nature_of(const char *name, const struct shm_rules *rules, bool failed)
+{
+	/* With a suffix, as in torch_model.pt, it is a file that somebody saved. */
+	bool known = (text_after(name, "torch_") && !strchr(name, '.')) ||
+		     text_after(name, "nccl-") || text_after(name, "sem.mp-") ||
+		     text_after(name, "__KMP_REGISTERED_LIB_") ||
+		     (failed && text_after(name, "psm_"));
+
+	if (globs_match(&rules->keep, name))
+		return SHM_KEPT;
+	return known || globs_match(&rules->clean, name) ? SHM_TEMPORARY : SHM_LASTING;
+}
+
+pid_t shm_maker_of(const char *name)
+{
+	const char *digits =
+		text_after(name, "torch_") ?: text_after(name, "__KMP_REGISTERED_LIB_") ?: "";
+	size_t length = strspn(digits, "0123456789");
+
+	return length && length < 9 && (!digits[length] || digits[length] == '_')
+		       ? (pid_t)strtol(digits, NULL, 10)
+		       : 0;
+}
