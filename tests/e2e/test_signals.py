@@ -53,7 +53,8 @@ def await_heard(front, number):
 )
 def test_death_by_a_signal_is_passed_on_as_that_death(machine, number):
     front = machine.run("--", *sh(f"ulimit -c 0; kill -{int(number)} $$"))
-    assert (front.returncode, front.err) == (-number, "")
+    assert front.returncode == -number
+    assert front.err.count("\n") == (number in (signal.SIGKILL, signal.SIGSEGV))
     assert front.report["exit"] == {"code": None, "signal": signal.Signals(number).name}
 
 
