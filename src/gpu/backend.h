@@ -10,8 +10,11 @@ enum sample_detail {
 	SAMPLE_UTILIZATION = 1 << 0,
 	SAMPLE_PROCESS_LOAD = 1 << 1,
 	SAMPLE_ENERGY = 1 << 2,
-	SAMPLE_MODE =
-		1 << 3, /* Whether it is partitioned, which cannot change while it is in use. */
+	/* Whether it is partitioned, which cannot change while it is in use. */
+	SAMPLE_MODE = 1 << 3,
+	SAMPLE_SENSORS = 1 << 4,
+	/* The throttles alone among the sensors; and the incidents since this was first asked. */
+	SAMPLE_HEALTH = 1 << 5,
 };
 
 struct backend_ops {

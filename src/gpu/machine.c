@@ -107,7 +107,8 @@ static void sample_slot(struct machine *machine, unsigned int number,
 int machine_sample(struct machine *machine, const struct sample_request *request,
 		   struct error *error, struct snapshot *snapshot)
 {
-	snapshot->gpu_count = snapshot->usage_count = 0;
+	snapshot->gpu_count = snapshot->usage_count = snapshot->incident_count = 0;
+	snapshot->loads_pending = false;
 	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++)
 		if (machine->backends[vendor] && backends[vendor]->begin)
 			backends[vendor]->begin(machine->backends[vendor]);

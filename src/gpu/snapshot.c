@@ -3,11 +3,22 @@
 #include <errno.h>
 #include <string.h>
 
+const char *throttle_name(unsigned int bit)
+{
+	static const char *const names[THROTTLE_COUNT] = { "power", "thermal", "power_brake",
+							   "hardware", "sync_boost" };
+
+	return names[bit];
+}
+
 void snapshot_copy(struct snapshot *to, const struct snapshot *from)
 {
 	to->taken_ns = from->taken_ns;
 	to->gpu_count = from->gpu_count;
 	to->usage_count = from->usage_count;
+	to->incident_count = from->incident_count;
+	to->loads_pending = from->loads_pending;
+	memcpy(to->incidents, from->incidents, from->incident_count * sizeof(from->incidents[0]));
 	memcpy(to->gpus, from->gpus, from->gpu_count * sizeof(from->gpus[0]));
 	memcpy(to->usages, from->usages, from->usage_count * sizeof(from->usages[0]));
 }

@@ -11,6 +11,7 @@
 #define GPU_ID_MAX 96
 #define GPU_FAULT_MAX 96
 #define USAGE_MAX 16384U
+#define INCIDENT_MAX 32U
 
 /* What a GPU is. A string that could not be read is empty; a lost GPU may even lack its id. */
 struct gpu_identity {
@@ -20,6 +21,25 @@ struct gpu_identity {
 	char pci[24];
 	char name[96];
 	uint64_t runtime_order; /* The runtime sorts its devices by this; 0 if unknown. */
+
+	bool has_parent; /* It is a MIG instance. */
+	unsigned int parent;
+};
+
+/* What holds the clocks down while there is work. Idleness and chosen clocks are not among them. */
+enum throttle {
+	THROTTLE_POWER = 1 << 0,
+	THROTTLE_THERMAL = 1 << 1,
+	THROTTLE_POWER_BRAKE = 1 << 2,
+	THROTTLE_HARDWARE = 1 << 3,
+	THROTTLE_SYNC_BOOST = 1 << 4,
+};
+
+#define THROTTLE_COUNT 5U
+
+struct sensors {
+	struct reading power_mw, power_limit_mw, temperature_c, core_mhz, memory_mhz;
+	struct reading throttles;
 };
 
 struct gpu {
@@ -34,6 +54,8 @@ struct gpu {
 	bool processes_known;
 	bool process_load_unsupported;
 	struct reading total_bytes, used_bytes, utilization_percent, energy_mj;
+	struct reading gtt_total_bytes, gtt_used_bytes; /* The host's memory, mapped for the GPU. */
+	struct sensors sensors;
 	uint64_t overhead_bytes; /* The part of used_bytes that no listed process answers for. */
 };
 
@@ -41,20 +63,31 @@ enum usage_kind {
 	USAGE_COMPUTE = 1 << 0,
 	USAGE_GRAPHICS = 1 << 1,
 	USAGE_MPS_CLIENT = 1 << 2,
+	USAGE_MEDIA = 1 << 3,
 };
 
 /* One process on one GPU. */
 struct usage {
 	unsigned int gpu;
 	unsigned int kinds;
-	pid_t pid; /* As the driver gave it: see census.h. */
-	struct reading memory_bytes, utilization_percent;
+	pid_t pid;				/* As the driver gave it: see census.h. */
+	struct reading memory_bytes, gtt_bytes; /* Neither includes the other. */
+	struct reading utilization_percent, media_percent;
+};
+
+/* A fault that the driver has announced, such as an Xid. */
+struct incident {
+	unsigned int gpu;
+	char text[GPU_FAULT_MAX];
+	bool grave; /* The GPU is to blame, and not a program. */
 };
 
 /* Large, but pages that are never touched cost nothing. */
 struct snapshot {
 	int64_t taken_ns;
-	unsigned int gpu_count, usage_count;
+	unsigned int gpu_count, usage_count, incident_count;
+	bool loads_pending; /* Some loads are differences, which only another sample will give. */
+	struct incident incidents[INCIDENT_MAX]; /* Each is in one snapshot only. */
 	struct gpu gpus[GPU_MAX];
 	struct usage usages[USAGE_MAX]; /* In order of GPU. */
 };
@@ -68,6 +101,9 @@ static inline bool gpu_answered(const struct gpu *gpu)
 {
 	return gpu->sampled && !*gpu->fault;
 }
+
+/* "power" for bit 0, and so on. */
+const char *throttle_name(unsigned int bit);
 
 void snapshot_copy(struct snapshot *to, const struct snapshot *from);
 
