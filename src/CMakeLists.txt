@@ -6,7 +6,7 @@ if(NOT JANSSON_LIBRARY OR NOT JANSSON_INCLUDE_DIR)
 endif()
 
 add_library(gpudibs_base STATIC
-  base/clock.c base/error.c base/file.c base/json.c base/quantity.c base/text.c)
+  base/clock.c base/columns.c base/error.c base/file.c base/json.c base/quantity.c base/text.c)
 target_include_directories(gpudibs_base PUBLIC . ${JANSSON_INCLUDE_DIR})
 target_link_libraries(gpudibs_base PUBLIC ${JANSSON_LIBRARY})
 
@@ -29,6 +29,7 @@ add_library(gpudibs_core STATIC
 target_link_libraries(gpudibs_core PUBLIC gpudibs_base ${CMAKE_DL_LIBS} -pthread)
 
 add_executable(gpudibs
+  cli/page.c
   cli/clean.c cli/inspect.c cli/main.c cli/obstacles.c cli/option_table.c cli/options.c cli/run.c
   cli/setup.c cli/spelling.c cli/status.c cli/status_json.c cli/status_table.c cli/wait.c
   cli/watch.c)

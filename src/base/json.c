@@ -45,6 +45,11 @@ json_t *json_ratio(struct reading percent)
 	return percent.known ? json_real((double)percent.value / 100) : json_null();
 }
 
+json_t *json_thousandths(struct reading reading)
+{
+	return reading.known ? json_real((double)reading.value / 1000) : json_null();
+}
+
 json_t *json_seconds(int64_t ns)
 {
 	int64_t ms = ns / MSEC + (ns % MSEC >= MSEC / 2);

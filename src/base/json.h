@@ -22,6 +22,7 @@ json_t *json_text_or_null(const char *string);
 json_t *json_reading(struct reading reading);
 json_t *json_pid(pid_t pid); /* Null for 0. */
 json_t *json_ratio(struct reading percent);
+json_t *json_thousandths(struct reading reading);
 json_t *json_seconds(int64_t ns);
 json_t *json_timestamp(int64_t wall_ns); /* Null for 0. */
 

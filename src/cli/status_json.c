@@ -28,16 +28,33 @@ static json_t *leases_json(const struct board *board, unsigned int gpu)
 	return json;
 }
 
+static json_t *kinds_json(unsigned int kinds)
+{
+	static const char *const names[] = { "compute", "graphics", "mps", "media" };
+	json_t *json = json_array();
+
+	for (size_t bit = 0; bit < ARRAY_SIZE(names); bit++)
+		if (kinds >> bit & 1)
+			json_push(&json, json_string(names[bit]));
+	return json;
+}
+
 static json_t *process_json(const struct scene *scene, const struct usage *usage)
 {
-	const struct identity *is = &census_find(scene->census, usage->pid)->is;
+	const struct tenant *tenant = census_find(scene->census, usage->pid);
+	const struct posting *lease = board_lease_of(scene->board, &tenant->lineage);
+	const struct identity *is = &tenant->is;
 
 	return json_members({ "pid", json_pid(usage->pid) },
 			    { "user", json_text_or_null(is->user) },
 			    { "name", json_text_or_null(is->name) },
 			    { "role", json_string(role_name(role_of(scene, usage))) },
+			    { "lease_id", json_text_or_null(lease ? lease->claim.id : NULL) },
+			    { "kinds", kinds_json(usage->kinds) },
 			    { "memory_bytes", json_reading(usage->memory_bytes) },
-			    { "utilization", json_ratio(usage->utilization_percent) });
+			    { "gtt_bytes", json_reading(usage->gtt_bytes) },
+			    { "utilization", json_ratio(usage->utilization_percent) },
+			    { "media_utilization", json_ratio(usage->media_percent) });
 }
 
 static json_t *processes_json(const struct scene *scene, unsigned int gpu)
@@ -59,6 +76,15 @@ static json_t *gpu_json(const struct scene *scene, unsigned int index)
 		    { "memory_total_bytes", json_reading(gpu->total_bytes) },
 		    { "memory_used_bytes", json_reading(gpu->used_bytes) },
 		    { "utilization", json_ratio(gpu->utilization_percent) },
+		    { "gtt_total_bytes", json_reading(gpu->gtt_total_bytes) },
+		    { "gtt_used_bytes", json_reading(gpu->gtt_used_bytes) },
+		    { "power_w", json_thousandths(gpu->sensors.power_mw) },
+		    { "power_limit_w", json_thousandths(gpu->sensors.power_limit_mw) },
+		    { "energy_j", json_thousandths(gpu->energy_mj) },
+		    { "temperature_c", json_reading(gpu->sensors.temperature_c) },
+		    { "core_clock_mhz", json_reading(gpu->sensors.core_mhz) },
+		    { "memory_clock_mhz", json_reading(gpu->sensors.memory_mhz) },
+		    { "throttle_reasons", throttles_to_json(gpu->sensors.throttles) },
 		    { "leases", leases_json(scene->board, index) },
 		    { "processes", processes_json(scene, index) },
 		    { "processes_known", json_boolean(gpu_answered(gpu) && gpu->processes_known) });

@@ -15,6 +15,16 @@ json_t *gpu_describe(const struct gpu_identity *gpu, unsigned int index)
 			    { "name", json_text_or_null(gpu->name) });
 }
 
+json_t *throttles_to_json(struct reading throttles)
+{
+	json_t *json = throttles.known ? json_array() : json_null();
+
+	for (unsigned int bit = 0; throttles.known && bit < THROTTLE_COUNT; bit++)
+		if (throttles.value >> bit & 1)
+			json_push(&json, json_string(throttle_name(bit)));
+	return json;
+}
+
 int backend_find(const char *name)
 {
 	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++)

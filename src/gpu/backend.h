@@ -54,6 +54,9 @@ static inline const char *gpu_vendor_name(const struct gpu_identity *gpu)
 /* The members that name a GPU in all our JSON. */
 json_t *gpu_describe(const struct gpu_identity *gpu, unsigned int index);
 
+/* An array of names, or null. */
+json_t *throttles_to_json(struct reading throttles);
+
 /* The vendor called @name in any letter case, or -ENOENT. */
 int backend_find(const char *name);
 

@@ -11,6 +11,18 @@ const char *throttle_name(unsigned int bit)
 	return names[bit];
 }
 
+void throttles_describe(uint64_t throttles, struct text *text)
+{
+	const char *separator = "";
+
+	for (unsigned int bit = 0; bit < THROTTLE_COUNT; bit++) {
+		if (throttles >> bit & 1) {
+			text_add(text, "%s%s", separator, throttle_name(bit));
+			separator = ", ";
+		}
+	}
+}
+
 void snapshot_copy(struct snapshot *to, const struct snapshot *from)
 {
 	to->taken_ns = from->taken_ns;

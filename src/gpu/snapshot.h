@@ -105,6 +105,9 @@ static inline bool gpu_answered(const struct gpu *gpu)
 /* "power" for bit 0, and so on. */
 const char *throttle_name(unsigned int bit);
 
+/* Adds "power, thermal". */
+void throttles_describe(uint64_t throttles, struct text *text);
+
 void snapshot_copy(struct snapshot *to, const struct snapshot *from);
 
 /* The index of the GPU with this id, or -ENOENT. */

@@ -92,7 +92,7 @@ def test_what_is_unknown_is_null_and_never_zero(simulate):
     assert used["processes"][0]["memory_bytes"] is None
     assert (lost["state"], lost["processes_known"]) == ("unknown", False)
     assert lost["memory_total_bytes"] is lost["memory_used_bytes"] is lost["utilization"] is None
-    assert table(machine).splitlines()[-2].split() == ["1", "-", "unknown", "-", "-", "-"]
+    assert table(machine).splitlines()[-2].split() == ["1", "-", "unknown", *"-----"]
 
 
 def test_a_process_that_cannot_be_found_has_no_owner_or_name(simulate):
