@@ -1,5 +1,6 @@
 """Every test runs the product as installed, from a place that any user can read."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -9,6 +10,46 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+
+CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
+MS_REC, MS_SLAVE = 0x4000, 0x80000
+CAPABILITY_VERSION = 0x20080522
+
+
+def cover_shm():
+    """Mounts a new /dev/shm for this process and its descendants, which keep their ids."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    uid, gid = os.geteuid(), os.getegid()
+
+    def check(result):
+        if result != 0:
+            raise OSError(ctypes.get_errno(), "cannot mount a /dev/shm")
+
+    check(libc.unshare(CLONE_NEWNS | (CLONE_NEWUSER if uid else 0)))
+    if uid:
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"{uid} {uid} 1")
+        Path("/proc/self/gid_map").write_text(f"{gid} {gid} 1")
+    check(libc.mount(None, b"/", None, ctypes.c_ulong(MS_REC | MS_SLAVE), None))
+    check(libc.mount(b"tmpfs", b"/dev/shm", b"tmpfs", ctypes.c_ulong(0), b"mode=1777"))
+    if uid:
+        # Gives up the powers that came with the namespace.
+        check(libc.capset((ctypes.c_uint32 * 2)(CAPABILITY_VERSION), (ctypes.c_uint32 * 6)()))
+
+
+def pytest_configure(config):
+    """Every run watches /dev/shm, so the session gets its own, which xdist's workers inherit."""
+    if hasattr(config, "workerinput"):
+        return
+    # A child tries first: there is no way back from a namespace that is half set up.
+    if (child := os.fork()) == 0:
+        try:
+            cover_shm()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    if os.waitpid(child, 0)[1] == 0:
+        cover_shm()
 
 
 @pytest.fixture(scope="session", autouse=True)
