@@ -10,7 +10,8 @@ file(RELATIVE_PATH nvml_dir_from_bin
 find_package(Threads REQUIRED)
 
 add_library(sim_machine STATIC
-  machine/fault.c machine/machine.c machine/mask.c machine/node.c machine/state.c machine/world.c)
+  machine/description.c machine/fault.c machine/machine.c machine/mask.c machine/node.c
+  machine/sensor.c machine/state.c machine/world.c)
 target_include_directories(sim_machine PUBLIC .)
 target_link_libraries(sim_machine PUBLIC gpudibs_base)
 
@@ -24,7 +25,8 @@ target_link_libraries(gpudibs-sim PRIVATE sim_machine)
 install(TARGETS gpudibs-sim)
 install(FILES ${PROJECT_SOURCE_DIR}/man/gpudibs-sim.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 
-add_library(sim_nvml OBJECT nvml/call.c nvml/identity.c nvml/process.c nvml/sensor.c nvml/system.c)
+add_library(sim_nvml OBJECT
+  nvml/call.c nvml/event.c nvml/identity.c nvml/process.c nvml/sensor.c nvml/system.c)
 target_link_libraries(sim_nvml PUBLIC sim_machine Threads::Threads)
 
 foreach(release IN LISTS nvml_releases)

@@ -6,6 +6,9 @@
 #include "cli/child.h"
 #include "cli/command.h"
 #include "cli/power.h"
+#include "machine/description.h"
+
+#define DEFAULT_DRIVER "580.178.04"
 
 struct order {
 	const char *machine, *driver;
@@ -54,14 +57,20 @@ static int run(const struct order *order, char **argv, struct error *error)
 	struct machine machine = { .has_nvidia_nodes = !order->no_nodes };
 	struct installation installation;
 	struct faults faults = { 0 };
-	int r = machine_assemble(&machine, order->machine, error);
+	/* No machine's name has a dot or a slash in it. */
+	int r = strpbrk(order->machine, "./") ? description_load(&machine, order->machine, error)
+					      : machine_assemble(&machine, order->machine, error);
+	const char *driver = order->driver
+				     ?: *machine.driver_version ? machine.driver_version
+								: DEFAULT_DRIVER;
 
 	for (size_t i = 0; r == 0 && i < order->fault_count; i++)
 		r = faults_apply(&faults, &machine, order->faults[i], error);
-	r = r ?: installation_find(order->driver, &installation, error);
+	r = r ?: installation_find(driver, &installation, error);
 	if (r < 0)
 		return r;
-	text_set(machine.driver_version, order->driver);
+	if (driver != machine.driver_version)
+		text_set(machine.driver_version, driver);
 
 	struct inheritance inheritance = child_prepare();
 	scoped(power_off) struct power power = POWER_OFF;
@@ -80,7 +89,7 @@ static int run(const struct order *order, char **argv, struct error *error)
 int command_boot(int argc, char **argv, struct error *error)
 {
 	scoped_free const char **faults = calloc((size_t)argc + 1, sizeof(*faults));
-	struct order order = { .machine = "8xh100", .driver = "580.178.04", .faults = faults };
+	struct order order = { .machine = "8xh100", .faults = faults };
 	char *shell[] = { getenv("SHELL"), NULL };
 	int r = faults ? parse(argc, argv, &order, error)
 		       : error_set(error, -ENOMEM, "out of memory");

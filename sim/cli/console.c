@@ -42,7 +42,7 @@ int command_devices(int argc, char **argv, struct error *error)
 	state_read(&state, &world);
 
 	const struct machine *machine = &state.board->machine;
-	struct devices devices = mask_visible_devices(machine, world.faults.denied);
+	struct devices devices = mask_visible_devices(machine, world_absent_gpus(&world, machine));
 
 	for (unsigned int i = 0; i < devices.count; i++)
 		printf("%u %s\n", devices.indices[i], machine->gpus[devices.indices[i]].id);

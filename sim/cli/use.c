@@ -26,9 +26,11 @@ enum {
 	MEMORY,
 	FOR,
 	UTIL,
+	VIDEO,
 	COMPUTE,
 	GRAPHICS,
 	MPS,
+	MPS_SERVER,
 	NAME,
 	HIDDEN,
 	AS_PID,
@@ -43,9 +45,11 @@ static const struct option options[] = {
 	{ "memory", required_argument, NULL, MEMORY },
 	{ "for", required_argument, NULL, FOR },
 	{ "util", required_argument, NULL, UTIL },
+	{ "video", required_argument, NULL, VIDEO },
 	{ "compute", no_argument, NULL, COMPUTE },
 	{ "graphics", no_argument, NULL, GRAPHICS },
 	{ "mps", no_argument, NULL, MPS },
+	{ "mps-server", no_argument, NULL, MPS_SERVER },
 	{ "name", required_argument, NULL, NAME },
 	{ "hidden", no_argument, NULL, HIDDEN },
 	{ "as-pid", required_argument, NULL, AS_PID },
@@ -81,7 +85,10 @@ static const char *take_option(struct visit *visit, int option, const char *valu
 			       ? NULL
 			       : "a duration, such as 20ms or 5s";
 	case UTIL:
-		return parse_between(value, 0, 100, &demand->util_percent)
+	case VIDEO:
+		return parse_between(value, 0, 100,
+				     option == UTIL ? &demand->util_percent
+						    : &demand->video_percent)
 			       ? NULL
 			       : "a percentage from 0 to 100";
 	case AS_PID:
@@ -103,6 +110,10 @@ static const char *take_option(struct visit *visit, int option, const char *valu
 		break;
 	case MPS:
 		demand->contexts |= CONTEXT_MPS;
+		break;
+	case MPS_SERVER:
+		demand->serves_mps = true;
+		visit->name = "nvidia-cuda-mps-server";
 		break;
 	case HIDDEN:
 		demand->hidden = true;
@@ -194,15 +205,18 @@ static void open_nodes(const struct state *state, const struct demand *demand, e
 	const struct machine *machine = &state->board->machine;
 	uint64_t gpus = machine_gpus_of(machine, vendor) & ~denied;
 	bool computes = demand->contexts != CONTEXT_GRAPHICS;
+	uint64_t own = 0;
 
-	if (!(demand->gpus & gpus))
+	gpu_set_foreach(index, demand->gpus)
+		own |= GPU_BIT(machine_card_of(machine, index));
+	if (!(own & gpus))
 		return;
 	if (computes || vendor == VENDOR_NVIDIA)
 		node_open(state->dir_fd, node_of_driver(vendor));
-	gpu_set_foreach(index, computes ? gpus : gpus & demand->gpus) {
+	gpu_set_foreach(index, computes ? gpus : gpus & own) {
 		int fd = node_open(state->dir_fd, node_of_gpu(&machine->gpus[index]));
 
-		if (vendor == VENDOR_NVIDIA && !(demand->gpus & GPU_BIT(index)))
+		if (vendor == VENDOR_NVIDIA && !(own & GPU_BIT(index)))
 			close_fd(&fd);
 	}
 }
@@ -255,7 +269,8 @@ int command_use(int argc, char **argv, struct error *error)
 		return r;
 
 	state_read(&state, &world);
-	r = choose_gpus(&visit, &state.board->machine, world.faults.denied, error);
+	r = choose_gpus(&visit, &state.board->machine,
+			world_absent_gpus(&world, &state.board->machine), error);
 	if (r < 0)
 		return r;
 

@@ -47,18 +47,25 @@ static int commit(struct driver *driver)
 	return sysroot_update(driver->state.dir_fd, &board->machine, before, world) ?: r;
 }
 
+static const char *obstacle(const struct world *world, const struct machine *machine,
+			    unsigned int index)
+{
+	if (index >= machine->gpu_count)
+		return "absent";
+	if (world->faults.lost & (GPU_BIT(index) | GPU_BIT(machine_card_of(machine, index))))
+		return "lost";
+	if (world_absent_gpus(world, machine) & GPU_BIT(index))
+		return world->faults.destroyed & GPU_BIT(index) ? "destroyed" : "denied";
+	return world_in_mig_mode(world, machine, index) ? "in MIG mode" : NULL;
+}
+
 static int admit(struct driver *driver, struct client *client, const struct demand *demand,
 		 struct error *error)
 {
 	const struct machine *machine = &driver->state.board->machine;
-	const struct faults *faults = &driver->world.faults;
 
 	gpu_set_foreach(index, demand->gpus) {
-		const char *fault = index >= machine->gpu_count	      ? "absent"
-				    : faults->lost & GPU_BIT(index)   ? "lost"
-				    : faults->denied & GPU_BIT(index) ? "denied"
-				    : faults->mig & GPU_BIT(index)    ? "in MIG mode"
-								      : NULL;
+		const char *fault = obstacle(&driver->world, machine, index);
 
 		if (fault)
 			return error_set(error, -ENODEV,

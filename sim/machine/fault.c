@@ -6,25 +6,74 @@
 #include "base/scoped.h"
 #include "base/text.h"
 
-/* Exactly one of the three pointers is set, and tells what follows the name. */
+#define XID_MAX 999
+
+/* The name ends in a colon if a GPU or a duration follows it. */
 struct fault {
 	const char *name;
 	bool *flag;
-	uint64_t *gpus;
 	int64_t *duration_ns;
-	bool nvidia_only;
+	uint64_t *gpus;
+	/* In place of a set, for a fault that says more after its GPU. @detail may be NULL. */
+	int (*apply)(struct faults *faults, unsigned int gpu, const char *detail,
+		     struct error *error);
+	const char *detail_usage;
+	bool nvidia_only, instance_only;
 };
 
-static int add_gpu(const struct fault *fault, const struct machine *machine, const char *text,
-		   struct error *error)
+static int throttle(struct faults *faults, unsigned int gpu, const char *reason,
+		    struct error *error)
 {
-	int index = machine_parse_index(machine, text, error);
+	int bit = reason ? throttle_parse(reason, error) : THROTTLE_THERMAL;
+
+	if (bit < 0)
+		return bit;
+	faults->throttles[gpu] |= (uint16_t)(1U << bit);
+	return 0;
+}
+
+static int fail_sensor(struct faults *faults, unsigned int gpu, const char *name,
+		       struct error *error)
+{
+	int sensor = name ? sensor_parse(name, error) : 0;
+
+	if (sensor < 0)
+		return sensor;
+	faults->failed_sensors[gpu] |= (uint16_t)(name ? SENSOR_BIT(sensor) : SENSORS_ON_CHIP);
+	return 0;
+}
+
+static int raise_xid(struct faults *faults, unsigned int gpu, const char *text, struct error *error)
+{
+	struct xid_log *log = &faults->xids;
+	uint64_t number;
+
+	if (parse_number(text ?: "", XID_MAX, &number) < 0)
+		return error_set(error, -EINVAL, "an Xid needs a number up to %d, as in xid:%u:79",
+				 XID_MAX, gpu);
+	log->entries[log->count++ % XID_LOG_MAX] = (struct xid){ (uint16_t)gpu, (uint16_t)number };
+	return 0;
+}
+
+static int strike_gpu(struct faults *faults, const struct fault *fault,
+		      const struct machine *machine, const char *argument, struct error *error)
+{
+	char copy[64], *detail = copy;
+
+	text_set(copy, argument);
+
+	int index = machine_parse_index(machine, strsep(&detail, fault->apply ? ":" : ""), error);
 
 	if (index < 0)
 		return index;
 	if (fault->nvidia_only && machine->gpus[index].model.vendor != VENDOR_NVIDIA)
-		return error_set(error, -EINVAL, "%s%d needs an NVIDIA GPU, and that one is AMD's",
+		return error_set(error, -EINVAL, "%s%d needs an NVIDIA GPU, and that one is not",
 				 fault->name, index);
+	if (fault->instance_only && !machine->gpus[index].is_instance)
+		return error_set(error, -EINVAL, "%s%d needs a MIG instance, and that GPU is whole",
+				 fault->name, index);
+	if (fault->apply)
+		return fault->apply(faults, (unsigned int)index, detail, error);
 
 	*fault->gpus |= GPU_BIT(index);
 	return 0;
@@ -49,6 +98,10 @@ int faults_apply(struct faults *faults, const struct machine *machine, const cha
 		{ "mismatch", .flag = &faults->mismatch },
 		{ "denied:", .gpus = &faults->denied },
 		{ "mig:", .gpus = &faults->mig, .nvidia_only = true },
+		{ "destroyed:", .gpus = &faults->destroyed, .instance_only = true },
+		{ "throttle:", .apply = throttle, "[:REASON]", .nvidia_only = true },
+		{ "sensor:", .apply = fail_sensor, "[:READING]", .nvidia_only = true },
+		{ "xid:", .apply = raise_xid, ":NUMBER", .nvidia_only = true },
 		{ "slow-teardown:", .duration_ns = &faults->teardown_ns },
 		{ "slow-free:", .duration_ns = &faults->free_ns },
 		{ "host-pids", .flag = &faults->host_pids },
@@ -57,29 +110,31 @@ int faults_apply(struct faults *faults, const struct machine *machine, const cha
 		{ "no-process-list", .flag = &faults->no_process_list },
 		{ "latency:", .duration_ns = &faults->latency_ns },
 	};
-	char buffer[256];
+	char buffer[512];
 	struct text choices = TEXT(buffer);
 
 	if (strcmp(spec, "clear") == 0) {
-		*faults = (struct faults){ 0 };
+		*faults = (struct faults){ .xids = faults->xids }; /* What has happened stays so. */
 		return 0;
 	}
 
 	for (const struct fault *fault = table; fault < table + ARRAY_SIZE(table); fault++) {
 		const char *argument = text_after(spec, fault->name);
+		bool of_gpu = fault->gpus || fault->apply;
 
-		if (argument && fault->gpus)
-			return add_gpu(fault, machine, argument, error);
+		if (argument && of_gpu)
+			return strike_gpu(faults, fault, machine, argument, error);
 		if (argument && fault->duration_ns)
 			return set_duration(fault, argument, error);
 		if (argument && fault->flag && !*argument) {
 			*fault->flag = true;
 			return 0;
 		}
-		text_add(&choices, "%s%s, ", fault->name,
-			 fault->gpus	      ? "GPU"
+		text_add(&choices, "%s%s%s, ", fault->name,
+			 of_gpu		      ? "GPU"
 			 : fault->duration_ns ? "DURATION"
-					      : "");
+					      : "",
+			 fault->detail_usage ?: "");
 	}
 	return error_set(error, -EINVAL, "there is no fault '%s'; choose from %sclear", spec,
 			 choices.data);

@@ -48,16 +48,26 @@ static uint64_t scramble(uint64_t seed)
 	return seed;
 }
 
-static void identify_nvidia(struct gpu *gpu, unsigned int index)
+static const char *const model_names[ARRAY_SIZE(models)] = {
+	[H100] = "h100", [H200] = "h200", [H100_PCIE] = "h100-pcie", [A100] = "a100",
+	[V100] = "v100", [T4] = "t4",	  [RTX_4090] = "rtx4090",    [MI210] = "mi210",
+};
+
+static void make_uuid(struct gpu *gpu, const char *kind)
 {
 	uint64_t low = scramble(gpu->unique_id);
 	uint64_t high = gpu->unique_id;
 
+	text_format(gpu->id,
+		    "%s-%08" PRIx64 "-%04" PRIx64 "-%04" PRIx64 "-%04" PRIx64 "-%012" PRIx64, kind,
+		    high >> 32, high >> 16 & 0xffff, high & 0xffff, low >> 48, low << 16 >> 16);
+}
+
+static void identify_nvidia(struct gpu *gpu, unsigned int index)
+{
 	gpu->bus = 0x18 + 3 * index;
 	gpu->minor = index;
-	text_format(gpu->id,
-		    "GPU-%08" PRIx64 "-%04" PRIx64 "-%04" PRIx64 "-%04" PRIx64 "-%012" PRIx64,
-		    high >> 32, high >> 16 & 0xffff, high & 0xffff, low >> 48, low << 16 >> 16);
+	make_uuid(gpu, "GPU");
 }
 
 static void identify_amd(struct gpu *gpu, unsigned int rank)
@@ -73,7 +83,9 @@ static void identify_amd(struct gpu *gpu, unsigned int rank)
 
 static void plug(struct machine *machine, int model, unsigned int count)
 {
-	for (unsigned int rank = 0; rank < count; rank++) {
+	unsigned int first = gpu_set_count(machine_gpus_of(machine, models[model].vendor));
+
+	for (unsigned int rank = first; rank < first + count; rank++) {
 		unsigned int index = machine->gpu_count++;
 		struct gpu *gpu = &machine->gpus[index];
 		/* Unique in its first digit among 16 GPUs, and in its first two among all. */
@@ -86,6 +98,78 @@ static void plug(struct machine *machine, int model, unsigned int count)
 		else
 			identify_amd(gpu, rank);
 	}
+}
+
+static int check_room(const struct machine *machine, struct error *error)
+{
+	if (machine->gpu_count == GPU_MAX)
+		return error_set(error, -E2BIG, "a machine holds %d GPUs, MIG instances included",
+				 GPU_MAX);
+	return 0;
+}
+
+int machine_plug(struct machine *machine, const char *model, struct error *error)
+{
+	char buffer[256];
+	struct text choices = TEXT(buffer);
+
+	if (check_room(machine, error) < 0)
+		return -E2BIG;
+	for (size_t i = 0; i < ARRAY_SIZE(models); i++) {
+		if (strcmp(model, model_names[i]) == 0) {
+			plug(machine, (int)i, 1);
+			return (int)machine->gpu_count - 1;
+		}
+		text_separate(&choices, ", ");
+		text_add(&choices, "%s", model_names[i]);
+	}
+	return error_set(error, -EINVAL, "there is no model '%s'; choose from %s", model, buffer);
+}
+
+int machine_split(struct machine *machine, unsigned int parent, const char *profile,
+		  struct error *error)
+{
+	struct gpu *card = &machine->gpus[parent];
+	unsigned int rank = gpu_set_count(card->instances);
+	const char *size = strrchr(profile, '.');
+	uint64_t total_bytes;
+
+	if (!size || parse_size(size + 1, &total_bytes) < 0)
+		return error_set(error, -EINVAL, "'%s' is not a MIG profile, such as 1g.10gb",
+				 profile);
+	if (card->model.vendor != VENDOR_NVIDIA || rank == INSTANCE_MAX)
+		return error_set(error, -EINVAL, "only NVIDIA GPUs have MIG instances, up to %u",
+				 INSTANCE_MAX);
+	if (check_room(machine, error) < 0)
+		return -E2BIG;
+
+	unsigned int index = machine->gpu_count++;
+	struct gpu *instance = &machine->gpus[index];
+
+	*instance = (struct gpu){
+		.model = card->model,
+		.minor = card->minor,
+		.unique_id = scramble(card->unique_id + rank + 1),
+		.missing_sensors = SENSORS_ON_CHIP,
+		.is_instance = true,
+		.parent = parent,
+		.gpu_instance = rank + 1,
+	};
+	instance->model.total_bytes = total_bytes;
+	instance->model.reserved_bytes = 0;
+	text_format(instance->model.name, "%s MIG %s", card->model.name, profile);
+	make_uuid(instance, "MIG");
+	card->instances |= GPU_BIT(index);
+	return (int)index;
+}
+
+static void plug_mig(struct machine *machine, struct error *error)
+{
+	static const char *const profiles[] = { "3g.40gb", "2g.20gb", "1g.10gb", "1g.10gb" };
+
+	plug(machine, H100, 2);
+	for (size_t i = 0; i < ARRAY_SIZE(profiles); i++)
+		(void)machine_split(machine, 0, profiles[i], error);
 }
 
 /* Index, CUDA ordinal (3, 0, 2, 1) and minor number are three different numberings. */
@@ -125,6 +209,8 @@ int machine_assemble(struct machine *machine, const char *name, struct error *er
 	} else if (strcmp(name, "desktop") == 0) {
 		plug(machine, RTX_4090, 1);
 		machine->has_display = true;
+	} else if (strcmp(name, "mig") == 0) {
+		plug_mig(machine, error);
 	} else if (strcmp(name, "hybrid") == 0) {
 		plug(machine, H100, 2);
 		plug(machine, MI210, 2);
@@ -143,9 +229,21 @@ void machine_print_catalogue(FILE *stream)
 	      "4xmi210  four AMD MI210, whose KFD order is not their PCI order; Nxmi210 likewise\n"
 	      "mixed    V100, H100, T4 and A100, whose CUDA order is not their PCI order\n"
 	      "desktop  one GeForce RTX 4090 with an idle X server\n"
+	      "mig      two H100, the first split into four MIG instances\n"
 	      "hybrid   two H100 and two MI210\n"
 	      "none     no GPU and no driver\n",
 	      stream);
+}
+
+uint64_t machine_sharers_of(const struct machine *machine, unsigned int index)
+{
+	const struct gpu *gpu = &machine->gpus[index];
+	uint64_t sharers = GPU_BIT(index);
+
+	gpu_set_foreach(other, machine->gpus[machine_card_of(machine, index)].instances)
+		if (!gpu->is_instance || machine->gpus[other].gpu_instance == gpu->gpu_instance)
+			sharers |= GPU_BIT(other);
+	return sharers;
 }
 
 uint64_t machine_gpus_of(const struct machine *machine, enum vendor vendor)
@@ -153,7 +251,7 @@ uint64_t machine_gpus_of(const struct machine *machine, enum vendor vendor)
 	uint64_t gpus = 0;
 
 	for (unsigned int i = 0; i < machine->gpu_count; i++)
-		if (machine->gpus[i].model.vendor == vendor)
+		if (machine->gpus[i].model.vendor == vendor && !machine->gpus[i].is_instance)
 			gpus |= GPU_BIT(i);
 	return gpus;
 }

@@ -5,12 +5,14 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "base/error.h"
+#include "base/quantity.h"
+#include "machine/sensor.h"
 
 /* A set of GPUs is one word, with a bit for each index. */
 #define GPU_MAX 64
 #define GPU_BIT(index) (UINT64_C(1) << (index))
-#define GPU_ID_MAX 48
+#define GPU_ID_MAX 64
+#define INSTANCE_MAX 7U
 
 enum vendor {
 	VENDOR_NVIDIA,
@@ -19,7 +21,7 @@ enum vendor {
 
 struct model {
 	enum vendor vendor;
-	char name[32];
+	char name[96];
 	unsigned int pci_device;
 	unsigned int capability; /* Major * 10 + minor. CUDA takes the highest for the fastest. */
 	unsigned int idle_watts, max_watts;
@@ -30,25 +32,49 @@ struct model {
 struct gpu {
 	struct model model;
 	char id[GPU_ID_MAX]; /* NVIDIA's UUID, or pci-DOMAIN:BUS:DEV.FN-p0. */
-	unsigned int bus;
+	unsigned int domain, bus, device;
 	unsigned int minor;  /* Of /dev/nvidiaN or /dev/dri/renderDN. */
 	unsigned int kfd_id; /* KFD's gpu_id. */
 	uint64_t unique_id;
+
+	unsigned int missing_sensors;
+	struct reading fixed[SENSOR_COUNT]; /* The others follow from what runs on it. */
+
+	uint64_t instances; /* The MIG instances that it is split into. */
+	bool is_instance;
+	unsigned int parent, gpu_instance, compute_instance;
 };
 
 struct machine {
-	char name[16];
+	char name[64];
 	char driver_version[16];
 	bool has_nvidia_nodes;
 	bool has_display;
 	unsigned int gpu_count;
-	struct gpu gpus[GPU_MAX]; /* NVIDIA's in PCI order, then AMD's in KFD order. */
+	/* NVIDIA's in PCI order, then AMD's in KFD order, then MIG instances. */
+	struct gpu gpus[GPU_MAX];
 };
 
 /* Fills in the name, the GPUs and the display. */
 int machine_assemble(struct machine *machine, const char *name, struct error *error);
 void machine_print_catalogue(FILE *stream);
 
+/* Each adds a GPU and returns its index. @model is one such as h100, @profile one such as 1g.10gb.
+ */
+int machine_plug(struct machine *machine, const char *model, struct error *error);
+int machine_split(struct machine *machine, unsigned int parent, const char *profile,
+		  struct error *error);
+
+/* The whole GPU that @index is, or is an instance of. */
+static inline unsigned int machine_card_of(const struct machine *machine, unsigned int index)
+{
+	return machine->gpus[index].is_instance ? machine->gpus[index].parent : index;
+}
+
+/* The GPUs whose processes take up the memory of @index, which is among them. */
+uint64_t machine_sharers_of(const struct machine *machine, unsigned int index);
+
+/* Whole ones only. */
 uint64_t machine_gpus_of(const struct machine *machine, enum vendor vendor);
 int machine_parse_index(const struct machine *machine, const char *text, struct error *error);
 
@@ -61,4 +87,9 @@ static inline unsigned int gpu_set_next(uint64_t gpus, unsigned int from)
 	while (from < GPU_MAX && !(gpus & GPU_BIT(from)))
 		from++;
 	return from;
+}
+
+static inline unsigned int gpu_set_count(uint64_t gpus)
+{
+	return (unsigned int)__builtin_popcountll(gpus);
 }

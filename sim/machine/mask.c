@@ -157,6 +157,31 @@ static struct devices enumerate(const struct machine *machine, uint64_t gpus, bo
 	return devices;
 }
 
+/* A process gets one MIG instance and nothing else: the one named first, or else a card's first. */
+static struct devices cuda_devices(const struct machine *machine, struct devices cards,
+				   uint64_t denied, const char *mask)
+{
+	const char *digits = text_after(mask ?: "", "MIG-");
+	uint64_t instances = 0;
+	char first[GPU_ID_MAX];
+
+	if (!digits)
+		cards = filter(machine, &cuda, cards, mask);
+	for (unsigned int i = 0; i < cards.count; i++)
+		instances |= machine->gpus[cards.indices[i]].instances & ~denied;
+
+	struct devices devices = enumerate(machine, instances, false);
+
+	if (!digits)
+		return instances ? (struct devices){ 1, { devices.indices[0] } } : cards;
+	text_format(first, "%.*s", (int)strcspn(digits, ","), digits);
+
+	int ordinal = find(machine, &devices, first, abbreviates_uuid, true);
+
+	return ordinal == INVALID ? (struct devices){ 0 }
+				  : (struct devices){ 1, { devices.indices[ordinal] } };
+}
+
 struct devices mask_visible_devices(const struct machine *machine, uint64_t denied)
 {
 	const char *order = getenv("CUDA_DEVICE_ORDER");
@@ -167,7 +192,7 @@ struct devices mask_visible_devices(const struct machine *machine, uint64_t deni
 	struct devices amd =
 		enumerate(machine, machine_gpus_of(machine, VENDOR_AMD) & ~denied, false);
 
-	all = filter(machine, &cuda, all, cuda_mask);
+	all = cuda_devices(machine, all, denied, cuda_mask);
 	amd = filter(machine, &rocr, amd, getenv("ROCR_VISIBLE_DEVICES"));
 	amd = filter(machine, &hip, amd, hip_mask ? hip_mask : cuda_mask);
 	for (unsigned int i = 0; i < amd.count; i++)

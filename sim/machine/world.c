@@ -1,5 +1,7 @@
 #include "machine/world.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
 #include "base/quantity.h"
 
@@ -25,10 +27,10 @@ unsigned int world_listed_pid(const struct world *world, const struct client *cl
 uint64_t world_used_bytes(const struct world *world, const struct machine *machine,
 			  unsigned int index)
 {
-	uint64_t used_bytes = 0;
+	uint64_t sharers = machine_sharers_of(machine, index), used_bytes = 0;
 
 	client_foreach(client, world)
-		if (client->demand.gpus & GPU_BIT(index) && client->phase != PHASE_GONE)
+		if (client->demand.gpus & sharers && client->phase != PHASE_GONE)
 			used_bytes += client->demand.bytes + world_context_bytes(machine, index);
 	return used_bytes;
 }
@@ -68,4 +70,62 @@ uint64_t world_energy_mj(const struct world *world, const struct machine *machin
 
 	return world->energy_mj[index] +
 	       (uint64_t)(seconds * world_power_mw(world, machine, index));
+}
+
+uint64_t world_absent_gpus(const struct world *world, const struct machine *machine)
+{
+	uint64_t absent = world->faults.denied | world->faults.destroyed;
+
+	gpu_set_foreach(index, world->faults.denied)
+		absent |= machine->gpus[index].instances;
+	return absent;
+}
+
+bool world_in_mig_mode(const struct world *world, const struct machine *machine, unsigned int index)
+{
+	return world->faults.mig & GPU_BIT(index) || machine->gpus[index].instances;
+}
+
+static uint64_t measure(const struct world *world, const struct machine *machine,
+			unsigned int index, enum sensor sensor)
+{
+	unsigned int percent = world_util_percent(world, index);
+	unsigned int throttles = world->faults.throttles[index];
+
+	switch (sensor) {
+	case SENSOR_USED_BYTES:
+		return world_used_bytes(world, machine, index);
+	case SENSOR_UTIL_PERCENT:
+		return percent;
+	case SENSOR_POWER_MW:
+		return world_power_mw(world, machine, index);
+	case SENSOR_POWER_LIMIT_MW:
+		return machine->gpus[index].model.max_watts * UINT64_C(1000);
+	case SENSOR_TEMPERATURE_C:
+		return throttles & 1U << THROTTLE_THERMAL ? 88 : 32 + percent * 2 / 5;
+	case SENSOR_CORE_MHZ:
+		return !percent ? 345 : throttles ? 1200 : 1980;
+	case SENSOR_MEMORY_MHZ:
+		return 2619;
+	case SENSOR_THROTTLES:
+		return throttles;
+	default:
+		return world_energy_mj(world, machine, index, clock_now_ns());
+	}
+}
+
+int world_read(const struct world *world, const struct machine *machine, unsigned int index,
+	       enum sensor sensor, uint64_t *ret)
+{
+	const struct gpu *gpu = &machine->gpus[index];
+
+	if (gpu->missing_sensors & SENSOR_BIT(sensor) ||
+	    (sensor == SENSOR_UTIL_PERCENT && world_in_mig_mode(world, machine, index)))
+		return -ENOTSUP;
+	if (world->faults.failed_sensors[index] & SENSOR_BIT(sensor))
+		return -EIO;
+
+	*ret = gpu->fixed[sensor].known ? gpu->fixed[sensor].value
+					: measure(world, machine, index, sensor);
+	return 0;
 }

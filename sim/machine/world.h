@@ -18,9 +18,10 @@ struct demand {
 	uint64_t bytes;
 	uint32_t alive_byte; /* See state_hold_alive(). */
 	unsigned int contexts;
-	unsigned int util_percent;
+	unsigned int util_percent, video_percent;
 	unsigned int as_pid; /* 0 for its own. */
 	bool hidden;
+	bool serves_mps;
 	bool no_queue;
 };
 
@@ -47,9 +48,9 @@ struct world {
 	struct client clients[CLIENT_MAX];
 };
 
-#define client_foreach(client, world)                        \
-	for (const struct client *client = (world)->clients; \
-	     (client) < (world)->clients + (world)->client_count; (client)++)
+#define client_foreach(each, world)                        \
+	for (const struct client *each = (world)->clients; \
+	     (each) < (world)->clients + (world)->client_count; (each)++)
 
 /* The number under which the driver lists @client, or 0 if it does not. */
 unsigned int world_listed_pid(const struct world *world, const struct client *client);
@@ -67,3 +68,13 @@ unsigned int world_power_mw(const struct world *world, const struct machine *mac
 			    unsigned int index);
 uint64_t world_energy_mj(const struct world *world, const struct machine *machine,
 			 unsigned int index, int64_t now_ns);
+
+/* The GPUs that a runtime cannot use: those denied to it, and instances that are not there. */
+uint64_t world_absent_gpus(const struct world *world, const struct machine *machine);
+
+bool world_in_mig_mode(const struct world *world, const struct machine *machine,
+		       unsigned int index);
+
+/* -ENOTSUP if the GPU has no such sensor, and -EIO if it has failed. */
+int world_read(const struct world *world, const struct machine *machine, unsigned int index,
+	       enum sensor sensor, uint64_t *ret);

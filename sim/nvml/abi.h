@@ -13,19 +13,29 @@ enum sim_result {
 	SIM_NOT_FOUND = 6,
 	SIM_INSUFFICIENT_SIZE = 7,
 	SIM_DRIVER_NOT_LOADED = 9,
+	SIM_TIMEOUT = 10,
 	SIM_GPU_IS_LOST = 15,
 	SIM_LIB_RM_VERSION_MISMATCH = 18,
 	SIM_ARGUMENT_VERSION_MISMATCH = 25,
+	SIM_UNKNOWN = 999,
 };
 
 #define SIM_NOT_AVAILABLE (~0ULL)
 #define SIM_NO_INSTANCE (~0U)
 #define SIM_CLOCKS_IDLE 1ULL
+#define SIM_CLOCKS_POWER_CAP 0x4ULL
+#define SIM_CLOCKS_HARDWARE 0x8ULL
+#define SIM_CLOCKS_SYNC_BOOST 0x10ULL
+#define SIM_CLOCKS_THERMAL 0x20ULL
+#define SIM_CLOCKS_POWER_BRAKE 0x80ULL
+#define SIM_CLOCK_MEMORY 2U
+#define SIM_EVENT_XID 8ULL
 #define SIM_VERSION(type, number) ((unsigned int)sizeof(type) | (number) << 24)
 #define SIM_MEMORY_V2 SIM_VERSION(struct sim_memory_v2, 2U)
 #define SIM_DETAIL_LIST_V1 SIM_VERSION(struct sim_detail_list, 1U)
 
 struct sim_device;
+struct sim_event_set;
 
 struct sim_pci {
 	char short_bus_id[16];
@@ -76,6 +86,12 @@ struct sim_sample {
 	unsigned int sm, memory, encoder, decoder;
 };
 
+struct sim_event {
+	struct sim_device *device;
+	unsigned long long type, data;
+	unsigned int gpu_instance, compute_instance;
+};
+
 struct sim_protected_memory {
 	unsigned long long protected_kib, unprotected_kib;
 };
@@ -108,6 +124,17 @@ struct sim_protected_memory {
 	X(nvmlDeviceGetMaxMigDeviceCount, (struct sim_device *, unsigned int *))                  \
 	X(nvmlDeviceGetMigDeviceHandleByIndex,                                                    \
 	  (struct sim_device *, unsigned int, struct sim_device **))                              \
+	X(nvmlDeviceIsMigDeviceHandle, (struct sim_device *, unsigned int *))                     \
+	X(nvmlDeviceGetDeviceHandleFromMigDeviceHandle,                                           \
+	  (struct sim_device *, struct sim_device **))                                            \
+	X(nvmlDeviceGetGpuInstanceId, (struct sim_device *, unsigned int *))                      \
+	X(nvmlDeviceGetComputeInstanceId, (struct sim_device *, unsigned int *))                  \
+	X(nvmlEventSetCreate, (struct sim_event_set **))                                          \
+	X(nvmlEventSetFree, (struct sim_event_set *))                                             \
+	X(nvmlDeviceGetSupportedEventTypes, (struct sim_device *, unsigned long long *))          \
+	X(nvmlDeviceRegisterEvents,                                                               \
+	  (struct sim_device *, unsigned long long, struct sim_event_set *))                      \
+	X(nvmlEventSetWait_v2, (struct sim_event_set *, struct sim_event *, unsigned int))        \
 	X(nvmlDeviceGetMemoryInfo, (struct sim_device *, struct sim_memory *))                    \
 	X(nvmlDeviceGetMemoryInfo_v2, (struct sim_device *, struct sim_memory_v2 *))              \
 	X(nvmlDeviceGetConfComputeMemSizeInfo,                                                    \

@@ -83,11 +83,24 @@ static enum sim_result enter(struct call *call, uint64_t gpus)
 
 static enum sim_result select_gpu(struct call *call, unsigned int index)
 {
+	const struct faults *faults = &call->world.faults;
+	uint64_t with_card = GPU_BIT(index) | GPU_BIT(machine_card_of(call->machine, index));
+
 	call->index = index;
 	call->gpu = &call->machine->gpus[index];
-	if (call->world.faults.lost & GPU_BIT(index))
+	if (faults->lost & with_card)
 		return SIM_GPU_IS_LOST;
-	return call->world.faults.denied & GPU_BIT(index) ? SIM_NO_PERMISSION : SIM_SUCCESS;
+	if (faults->destroyed & GPU_BIT(index))
+		return SIM_INVALID_ARGUMENT;
+	return faults->denied & with_card ? SIM_NO_PERMISSION : SIM_SUCCESS;
+}
+
+/* The whole of the card that @index is on. */
+static uint64_t card_around(unsigned int index)
+{
+	const struct machine *machine = &library.state.board->machine;
+
+	return machine_sharers_of(machine, machine_card_of(machine, index));
 }
 
 enum sim_result call_begin(struct call *call)
@@ -103,23 +116,31 @@ enum sim_result call_begin_on(struct call *call, struct sim_device *device)
 		return SIM_UNINITIALIZED;
 	if (index >= library.state.board->machine.gpu_count)
 		return SIM_INVALID_ARGUMENT;
-	return enter(call, GPU_BIT(index)) ?: select_gpu(call, (unsigned int)index);
+	return enter(call, card_around((unsigned int)index))
+		       ?: select_gpu(call, (unsigned int)index);
 }
 
 enum sim_result call_attach(struct call *call, unsigned int index, struct sim_device **ret)
 {
 	struct sim_device *device = &library.devices[index];
-	enum sim_result result = observe(call, GPU_BIT(index)) ?: select_gpu(call, index);
+	enum sim_result result = observe(call, card_around(index)) ?: select_gpu(call, index);
 
 	if (result)
 		return result;
 
 	pthread_mutex_lock(&library.lock);
-	if (library.users && device->handle_fd < 0)
+	if (library.users && device->handle_fd < 0 && !call->gpu->is_instance)
 		device->handle_fd = node_open(library.state.dir_fd, node_of_gpu(call->gpu));
 	pthread_mutex_unlock(&library.lock);
 	*ret = device;
 	return SIM_SUCCESS;
+}
+
+enum sim_result call_read(const struct call *call, enum sensor sensor, uint64_t *ret)
+{
+	int r = world_read(&call->world, call->machine, call->index, sensor, ret);
+
+	return r == 0 ? SIM_SUCCESS : r == -ENOTSUP ? SIM_NOT_SUPPORTED : SIM_UNKNOWN;
 }
 
 enum sim_result call_return_text(const char *text, char *buffer, unsigned int size)

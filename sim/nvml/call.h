@@ -37,8 +37,16 @@ static inline enum sim_result call_device(struct call *call, struct sim_device *
 /* Carries on from call_system() to the handle of the GPU at @index. */
 enum sim_result call_attach(struct call *call, unsigned int index, struct sim_device **ret);
 
+/* Carries on from call_device(). */
+enum sim_result call_read(const struct call *call, enum sensor sensor, uint64_t *ret);
+
 enum sim_result call_return_text(const char *text, char *buffer, unsigned int size);
 
 /* A process list whose entries are the first @entry_size bytes of struct sim_detail. */
 enum sim_result process_list(struct sim_device *device, unsigned int contexts, unsigned int *count,
 			     void *entries, size_t entry_size);
+
+enum sim_result memory_read(struct sim_device *device, struct sim_memory_v2 *ret);
+
+enum sim_result event_wait(struct sim_event_set *set, struct sim_event *event,
+			   unsigned int timeout_ms);

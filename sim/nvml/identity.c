@@ -9,9 +9,15 @@ enum sim_result nvmlDeviceGetIndex(struct sim_device *device, unsigned int *inde
 	struct call call;
 	enum sim_result result = call_device(&call, device, index);
 
-	if (!result)
-		*index = call.index;
-	return result;
+	if (result)
+		return result;
+
+	/* That of an instance counts within its card. */
+	uint64_t peers = call.gpu->is_instance ? call.machine->gpus[call.gpu->parent].instances
+					       : ~UINT64_C(0);
+
+	*index = gpu_set_count(peers & (GPU_BIT(call.index) - 1));
+	return SIM_SUCCESS;
 }
 
 enum sim_result nvmlDeviceGetUUID(struct sim_device *device, char *uuid, unsigned int size)
@@ -46,13 +52,18 @@ enum sim_result nvmlDeviceGetPciInfo_v3(struct sim_device *device, struct sim_pc
 
 	if (result)
 		return result;
+
+	const struct gpu *card = &call.machine->gpus[machine_card_of(call.machine, call.index)];
+
 	*pci = (struct sim_pci){
-		.bus = call.gpu->bus,
+		.domain = card->domain,
+		.bus = card->bus,
+		.device = card->device,
 		.device_id = call.gpu->model.pci_device << 16 | NVIDIA_PCI_VENDOR,
 		.subsystem_id = NVIDIA_PCI_VENDOR,
 	};
-	text_format(pci->short_bus_id, "0000:%02X:00.0", pci->bus);
-	text_format(pci->bus_id, "00000000:%02X:00.0", pci->bus);
+	text_format(pci->short_bus_id, "%04X:%02X:%02X.0", pci->domain, pci->bus, pci->device);
+	text_format(pci->bus_id, "%08X:%02X:%02X.0", pci->domain, pci->bus, pci->device);
 	return SIM_SUCCESS;
 }
 

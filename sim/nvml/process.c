@@ -8,10 +8,15 @@
 #define SAMPLE_SLOTS 72U
 #define SAMPLE_PERIOD_US 200000
 
+/* A card lists the processes of all its instances. */
+static uint64_t places_of(const struct call *call, const struct client *client)
+{
+	return client->demand.gpus & (GPU_BIT(call->index) | call->gpu->instances);
+}
+
 static unsigned int pid_on_gpu(const struct call *call, const struct client *client)
 {
-	return client->demand.gpus & GPU_BIT(call->index) ? world_listed_pid(&call->world, client)
-							  : 0;
+	return places_of(call, client) ? world_listed_pid(&call->world, client) : 0;
 }
 
 static bool is_in(const struct call *call, const struct client *client, unsigned int contexts)
@@ -21,8 +26,22 @@ static bool is_in(const struct call *call, const struct client *client, unsigned
 
 static bool is_active(const struct call *call, const struct client *client)
 {
-	return client->phase == PHASE_RUNNING && client->demand.util_percent &&
+	return client->phase == PHASE_RUNNING &&
+	       (client->demand.util_percent || client->demand.video_percent) &&
 	       pid_on_gpu(call, client);
+}
+
+static struct sim_detail detail_of(const struct call *call, const struct client *client)
+{
+	const struct gpu *gpu = &call->machine->gpus[gpu_set_next(places_of(call, client), 0)];
+
+	return (struct sim_detail){
+		.pid = pid_on_gpu(call, client),
+		.used = call->world.faults.no_process_memory ? SIM_NOT_AVAILABLE
+							     : client->demand.bytes,
+		.gpu_instance = gpu->is_instance ? gpu->gpu_instance : SIM_NO_INSTANCE,
+		.compute_instance = gpu->is_instance ? gpu->compute_instance : SIM_NO_INSTANCE,
+	};
 }
 
 enum sim_result process_list(struct sim_device *device, unsigned int contexts, unsigned int *count,
@@ -46,18 +65,24 @@ enum sim_result process_list(struct sim_device *device, unsigned int contexts, u
 		return SIM_INSUFFICIENT_SIZE;
 
 	client_foreach(client, &call.world) {
-		struct sim_detail detail = {
-			.pid = pid_on_gpu(&call, client),
-			.used = call.world.faults.no_process_memory ? SIM_NOT_AVAILABLE
-								    : client->demand.bytes,
-			.gpu_instance = SIM_NO_INSTANCE,
-			.compute_instance = SIM_NO_INSTANCE,
-		};
+		if (!next || !is_in(&call, client, contexts))
+			continue;
 
-		if (next && is_in(&call, client, contexts))
-			next = mempcpy(next, &detail, entry_size);
+		struct sim_detail detail = detail_of(&call, client);
+
+		next = mempcpy(next, &detail, entry_size);
 	}
 	return SIM_SUCCESS;
+}
+
+/* The work of an MPS client runs in the server's context, and is put down to the server. */
+static unsigned int pid_of_worker(const struct call *call, const struct client *client)
+{
+	if (client->demand.contexts & CONTEXT_MPS)
+		client_foreach(server, &call->world)
+			if (server->demand.serves_mps && pid_on_gpu(call, server))
+				return pid_on_gpu(call, server);
+	return pid_on_gpu(call, client);
 }
 
 static unsigned int double_up(unsigned int percent)
@@ -76,7 +101,8 @@ enum sim_result nvmlDeviceGetProcessUtilization(struct sim_device *device,
 
 	if (result)
 		return result;
-	if (call.world.faults.no_process_list || call.world.faults.mig & GPU_BIT(call.index))
+	if (call.world.faults.no_process_list || call.gpu->is_instance ||
+	    world_in_mig_mode(&call.world, call.machine, call.index))
 		return SIM_NOT_SUPPORTED;
 
 	client_foreach(client, &call.world)
@@ -96,11 +122,12 @@ enum sim_result nvmlDeviceGetProcessUtilization(struct sim_device *device,
 	client_foreach(client, &call.world)
 		if (is_active(&call, client) && (!one_sample || tick++ % 2))
 			*samples++ = (struct sim_sample){
-				.pid = pid_on_gpu(&call, client),
+				.pid = pid_of_worker(&call, client),
 				.timestamp_us = now_us,
 				.sm = one_sample ? double_up(client->demand.util_percent)
 						 : client->demand.util_percent,
 				.memory = client->demand.util_percent / 2,
+				.decoder = client->demand.video_percent,
 			};
 	*count = (unsigned int)(samples - first);
 	return SIM_SUCCESS;

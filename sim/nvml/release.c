@@ -29,16 +29,14 @@ LIST_V1(nvmlDeviceGetGraphicsRunningProcesses, CONTEXT_GRAPHICS)
 LIST_V2(nvmlDeviceGetComputeRunningProcesses_v2, CONTEXT_COMPUTE)
 LIST_V2(nvmlDeviceGetGraphicsRunningProcesses_v2, CONTEXT_GRAPHICS)
 
-#define MIG_SLOTS 7
-
 static bool in_mig_mode(const struct call *call)
 {
-	return call->world.faults.mig & GPU_BIT(call->index);
+	return world_in_mig_mode(&call->world, call->machine, call->index);
 }
 
 static bool has_mig(const struct call *call)
 {
-	return call->gpu->model.has_mig || in_mig_mode(call);
+	return !call->gpu->is_instance && (call->gpu->model.has_mig || in_mig_mode(call));
 }
 
 enum sim_result nvmlDeviceGetMigMode(struct sim_device *device, unsigned int *current,
@@ -61,7 +59,7 @@ enum sim_result nvmlDeviceGetMaxMigDeviceCount(struct sim_device *device, unsign
 	enum sim_result result = call_device(&call, device, count);
 
 	if (!result)
-		*count = has_mig(&call) ? MIG_SLOTS : 0;
+		*count = has_mig(&call) ? INSTANCE_MAX : 0;
 	return result;
 }
 
@@ -69,8 +67,66 @@ enum sim_result nvmlDeviceGetMigDeviceHandleByIndex(struct sim_device *device, u
 						    struct sim_device **instance)
 {
 	struct call call;
+	enum sim_result result = call_device(&call, device, slot < INSTANCE_MAX && instance);
 
-	return call_device(&call, device, slot < MIG_SLOTS && instance) ?: SIM_NOT_FOUND;
+	if (result)
+		return result;
+	gpu_set_foreach(index, call.gpu->instances)
+		if (slot-- == 0 && !(call.world.faults.destroyed & GPU_BIT(index)))
+			return call_attach(&call, index, instance);
+	return SIM_NOT_FOUND;
+}
+
+enum sim_result nvmlDeviceIsMigDeviceHandle(struct sim_device *device, unsigned int *is_instance)
+{
+	struct call call;
+	enum sim_result result = call_device(&call, device, is_instance);
+
+	if (!result)
+		*is_instance = call.gpu->is_instance;
+	return result;
+}
+
+static enum sim_result call_instance(struct call *call, struct sim_device *device, bool valid)
+{
+	return call_device(call, device, valid)
+		       ?: call->gpu->is_instance ? SIM_SUCCESS
+						 : SIM_NOT_SUPPORTED;
+}
+
+enum sim_result nvmlDeviceGetDeviceHandleFromMigDeviceHandle(struct sim_device *instance,
+							     struct sim_device **device)
+{
+	struct call call;
+
+	return call_instance(&call, instance, device)
+		       ?: call_attach(&call, call.gpu->parent, device);
+}
+
+enum sim_result nvmlDeviceGetGpuInstanceId(struct sim_device *device, unsigned int *id)
+{
+	struct call call;
+	enum sim_result result = call_instance(&call, device, id);
+
+	if (!result)
+		*id = call.gpu->gpu_instance;
+	return result;
+}
+
+enum sim_result nvmlDeviceGetComputeInstanceId(struct sim_device *device, unsigned int *id)
+{
+	struct call call;
+	enum sim_result result = call_instance(&call, device, id);
+
+	if (!result)
+		*id = call.gpu->compute_instance;
+	return result;
+}
+
+enum sim_result nvmlEventSetWait_v2(struct sim_event_set *set, struct sim_event *event,
+				    unsigned int timeout_ms)
+{
+	return event_wait(set, event, timeout_ms);
 }
 #endif
 
@@ -88,18 +144,11 @@ LIST_V3(nvmlDeviceGetMPSComputeRunningProcesses_v3, CONTEXT_MPS)
 #if SINCE(510, 0)
 enum sim_result nvmlDeviceGetMemoryInfo_v2(struct sim_device *device, struct sim_memory_v2 *memory)
 {
-	struct call call;
-	enum sim_result result = call_device(&call, device, memory);
-
-	if (result)
-		return result;
+	if (!memory)
+		return SIM_INVALID_ARGUMENT;
 	if (memory->version != SIM_MEMORY_V2)
 		return SIM_ARGUMENT_VERSION_MISMATCH;
-	memory->total = call.gpu->model.total_bytes;
-	memory->reserved = call.gpu->model.reserved_bytes;
-	memory->free = world_free_bytes(&call.world, call.machine, call.index);
-	memory->used = memory->total - memory->reserved - memory->free;
-	return SIM_SUCCESS;
+	return memory_read(device, memory);
 }
 #endif
 

@@ -1,99 +1,112 @@
-/* What a GPU is doing. Apart from memory, all of it follows from its utilisation. */
-#include "base/clock.h"
+/* What a GPU is doing. */
 #include "nvml/call.h"
 
-static unsigned int util_percent(const struct call *call)
+#define VIDEO_PERIOD_US 200000
+
+static enum sim_result sense(struct sim_device *device, enum sensor sensor, unsigned int *ret)
 {
-	return world_util_percent(&call->world, call->index);
+	struct call call;
+	uint64_t value = 0;
+	enum sim_result result =
+		call_device(&call, device, ret) ?: call_read(&call, sensor, &value);
+
+	if (!result)
+		*ret = (unsigned int)value;
+	return result;
+}
+
+enum sim_result memory_read(struct sim_device *device, struct sim_memory_v2 *ret)
+{
+	struct call call;
+	uint64_t used_bytes = 0;
+	enum sim_result result =
+		call_begin_on(&call, device) ?: call_read(&call, SENSOR_USED_BYTES, &used_bytes);
+
+	if (result)
+		return result;
+	ret->total = call.gpu->model.total_bytes;
+	ret->reserved = call.gpu->model.reserved_bytes;
+	ret->free = minus_or_zero(ret->total - ret->reserved, used_bytes);
+	ret->used = ret->total - ret->reserved - ret->free;
+	return SIM_SUCCESS;
 }
 
 enum sim_result nvmlDeviceGetMemoryInfo(struct sim_device *device, struct sim_memory *memory)
 {
-	struct call call;
-	enum sim_result result = call_device(&call, device, memory);
+	struct sim_memory_v2 v2;
+	enum sim_result result = memory ? memory_read(device, &v2) : SIM_INVALID_ARGUMENT;
 
-	if (result)
-		return result;
-	memory->total = call.gpu->model.total_bytes;
-	memory->free = world_free_bytes(&call.world, call.machine, call.index);
-	memory->used = memory->total - memory->free;
-	return SIM_SUCCESS;
+	if (!result)
+		*memory = (struct sim_memory){ v2.total, v2.free, v2.used + v2.reserved };
+	return result;
 }
 
 enum sim_result nvmlDeviceGetUtilizationRates(struct sim_device *device,
 					      struct sim_utilization *rates)
 {
-	struct call call;
-	enum sim_result result = call_device(&call, device, rates);
+	enum sim_result result =
+		rates ? sense(device, SENSOR_UTIL_PERCENT, &rates->gpu) : SIM_INVALID_ARGUMENT;
 
-	if (result)
-		return result;
-	if (call.world.faults.mig & GPU_BIT(call.index))
-		return SIM_NOT_SUPPORTED;
-	rates->gpu = util_percent(&call);
-	rates->memory = rates->gpu / 2;
-	return SIM_SUCCESS;
+	if (!result)
+		rates->memory = rates->gpu / 2;
+	return result;
 }
 
+/* Video work is decoding, so the encoder rests. */
 enum sim_result nvmlDeviceGetEncoderUtilization(struct sim_device *device, unsigned int *percent,
 						unsigned int *period_us)
 {
-	struct call call;
-	enum sim_result result = call_device(&call, device, percent && period_us);
+	enum sim_result result = nvmlDeviceGetDecoderUtilization(device, percent, period_us);
 
-	if (result)
-		return result;
-	*percent = 0;
-	*period_us = 200000;
-	return SIM_SUCCESS;
+	if (!result)
+		*percent = 0;
+	return result;
 }
 
 enum sim_result nvmlDeviceGetDecoderUtilization(struct sim_device *device, unsigned int *percent,
 						unsigned int *period_us)
 {
-	return nvmlDeviceGetEncoderUtilization(device, percent, period_us);
+	struct call call;
+	enum sim_result result = call_device(&call, device, percent && period_us);
+	unsigned int sum = 0;
+
+	if (result)
+		return result;
+	client_foreach(client, &call.world)
+		if (client->demand.gpus & GPU_BIT(call.index) && client->phase == PHASE_RUNNING)
+			sum += client->demand.video_percent;
+	*percent = sum < 100 ? sum : 100;
+	*period_us = VIDEO_PERIOD_US;
+	return SIM_SUCCESS;
 }
 
 enum sim_result nvmlDeviceGetTotalEnergyConsumption(struct sim_device *device,
 						    unsigned long long *energy_mj)
 {
 	struct call call;
-	enum sim_result result = call_device(&call, device, energy_mj);
+	uint64_t value = 0;
+	enum sim_result result =
+		call_device(&call, device, energy_mj) ?: call_read(&call, SENSOR_ENERGY_MJ, &value);
 
 	if (!result)
-		*energy_mj = world_energy_mj(&call.world, call.machine, call.index, clock_now_ns());
+		*energy_mj = value;
 	return result;
 }
 
 enum sim_result nvmlDeviceGetPowerUsage(struct sim_device *device, unsigned int *power_mw)
 {
-	struct call call;
-	enum sim_result result = call_device(&call, device, power_mw);
-
-	if (!result)
-		*power_mw = world_power_mw(&call.world, call.machine, call.index);
-	return result;
+	return sense(device, SENSOR_POWER_MW, power_mw);
 }
 
 enum sim_result nvmlDeviceGetEnforcedPowerLimit(struct sim_device *device, unsigned int *limit_mw)
 {
-	struct call call;
-	enum sim_result result = call_device(&call, device, limit_mw);
-
-	if (!result)
-		*limit_mw = call.gpu->model.max_watts * 1000;
-	return result;
+	return sense(device, SENSOR_POWER_LIMIT_MW, limit_mw);
 }
 
 enum sim_result nvmlDeviceGetTemperature(struct sim_device *device, unsigned int sensor,
 					 unsigned int *celsius)
 {
-	struct call call;
-	enum sim_result result = call_device(&call, device, sensor == 0 && celsius);
-
-	if (!result)
-		*celsius = 32 + util_percent(&call) * 2 / 5;
-	return result;
+	return sensor == 0 ? sense(device, SENSOR_TEMPERATURE_C, celsius) : SIM_INVALID_ARGUMENT;
 }
 
 enum sim_result nvmlDeviceGetFanSpeed(struct sim_device *device, unsigned int *percent)
@@ -105,28 +118,37 @@ enum sim_result nvmlDeviceGetFanSpeed(struct sim_device *device, unsigned int *p
 		return result;
 	if (!call.machine->has_display)
 		return SIM_NOT_SUPPORTED;
-	*percent = 30 + util_percent(&call) / 2;
+	*percent = 30 + world_util_percent(&call.world, call.index) / 2;
 	return SIM_SUCCESS;
 }
 
 enum sim_result nvmlDeviceGetClockInfo(struct sim_device *device, unsigned int clock,
 				       unsigned int *mhz)
 {
-	struct call call;
-	enum sim_result result = call_device(&call, device, clock <= 3 && mhz);
-
-	if (!result)
-		*mhz = util_percent(&call) ? 1980 : 345;
-	return result;
+	if (clock > 3)
+		return SIM_INVALID_ARGUMENT;
+	return sense(device, clock == SIM_CLOCK_MEMORY ? SENSOR_MEMORY_MHZ : SENSOR_CORE_MHZ, mhz);
 }
 
 enum sim_result nvmlDeviceGetCurrentClocksThrottleReasons(struct sim_device *device,
 							  unsigned long long *reasons)
 {
+	static const unsigned long long bits[THROTTLE_COUNT] = {
+		[THROTTLE_POWER] = SIM_CLOCKS_POWER_CAP,
+		[THROTTLE_THERMAL] = SIM_CLOCKS_THERMAL,
+		[THROTTLE_POWER_BRAKE] = SIM_CLOCKS_POWER_BRAKE,
+		[THROTTLE_HARDWARE] = SIM_CLOCKS_HARDWARE,
+		[THROTTLE_SYNC_BOOST] = SIM_CLOCKS_SYNC_BOOST,
+	};
 	struct call call;
-	enum sim_result result = call_device(&call, device, reasons);
+	uint64_t throttles = 0;
+	enum sim_result result = call_device(&call, device, reasons)
+					 ?: call_read(&call, SENSOR_THROTTLES, &throttles);
 
-	if (!result)
-		*reasons = util_percent(&call) ? 0 : SIM_CLOCKS_IDLE;
-	return result;
+	if (result)
+		return result;
+	*reasons = world_util_percent(&call.world, call.index) ? 0 : SIM_CLOCKS_IDLE;
+	for (unsigned int i = 0; i < THROTTLE_COUNT; i++)
+		*reasons |= throttles & 1U << i ? bits[i] : 0;
+	return SIM_SUCCESS;
 }

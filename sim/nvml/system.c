@@ -1,6 +1,7 @@
 /* The calls that need no handle. */
 #include <string.h>
 
+#include "base/text.h"
 #include "nvml/call.h"
 
 enum sim_result nvmlInit(void)
@@ -33,12 +34,16 @@ const char *nvmlErrorString(enum sim_result result)
 		return "Insufficient Size";
 	case SIM_DRIVER_NOT_LOADED:
 		return "Driver Not Loaded";
+	case SIM_TIMEOUT:
+		return "Timeout";
 	case SIM_GPU_IS_LOST:
 		return "GPU is lost";
 	case SIM_LIB_RM_VERSION_MISMATCH:
 		return "Driver/library version mismatch";
 	case SIM_ARGUMENT_VERSION_MISMATCH:
 		return "Argument version mismatch";
+	case SIM_UNKNOWN:
+		break;
 	}
 	return "Unknown Error";
 }
@@ -58,7 +63,7 @@ enum sim_result nvmlSystemGetDriverVersion(char *version, unsigned int size)
 /* NVIDIA's GPUs come first, so NVML's indices are the machine's. */
 static unsigned int count_gpus(const struct call *call)
 {
-	return (unsigned int)__builtin_popcountll(machine_gpus_of(call->machine, VENDOR_NVIDIA));
+	return gpu_set_count(machine_gpus_of(call->machine, VENDOR_NVIDIA));
 }
 
 enum sim_result nvmlDeviceGetCount_v2(unsigned int *count)
@@ -86,24 +91,20 @@ enum sim_result nvmlDeviceGetHandleByUUID(const char *uuid, struct sim_device **
 	struct call call;
 	enum sim_result result = call_system(&call, uuid && device);
 
-	for (unsigned int i = 0; !result && i < count_gpus(&call); i++)
-		if (strcmp(uuid, call.machine->gpus[i].id) == 0)
+	for (unsigned int i = 0; !result && i < call.machine->gpu_count; i++)
+		if (strcmp(uuid, call.machine->gpus[i].id) == 0 &&
+		    !(call.world.faults.destroyed & GPU_BIT(i)))
 			return call_attach(&call, i, device);
 	return result ?: SIM_NOT_FOUND;
 }
 
-/* The bus in DOMAIN:BUS:00.0, where the domain is 0; else a number that no bus has. */
-static unsigned long parse_bus(const char *address)
+/* The domain may have any number of digits. */
+static bool is_at(const struct gpu *gpu, const char *address)
 {
-	char *end;
-	unsigned long domain = strtoul(address, &end, 16);
+	char rest[16], *end;
 
-	if (domain != 0 || *end != ':')
-		return ~0UL;
-
-	unsigned long bus = strtoul(end + 1, &end, 16);
-
-	return strcmp(end, ":00.0") == 0 ? bus : ~0UL;
+	text_format(rest, ":%02x:%02x.0", gpu->bus, gpu->device);
+	return strtoul(address, &end, 16) == gpu->domain && strcasecmp(end, rest) == 0;
 }
 
 enum sim_result nvmlDeviceGetHandleByPciBusId_v2(const char *address, struct sim_device **device)
@@ -112,7 +113,7 @@ enum sim_result nvmlDeviceGetHandleByPciBusId_v2(const char *address, struct sim
 	enum sim_result result = call_system(&call, address && device);
 
 	for (unsigned int i = 0; !result && i < count_gpus(&call); i++)
-		if (parse_bus(address) == call.machine->gpus[i].bus)
+		if (is_at(&call.machine->gpus[i], address))
 			return call_attach(&call, i, device);
 	return result ?: SIM_NOT_FOUND;
 }

@@ -5,7 +5,7 @@
 #include "base/scoped.h"
 #include "gpu/backend.h"
 #include "gpu/cuda_mask.h"
-#include "gpu/nvml_library.h"
+#include "gpu/nvidia_health.h"
 #include "gpu/pci.h"
 
 /* The first memory call counts the driver's own reservation as used. An H200's is 615 MiB. */
@@ -19,6 +19,7 @@
 struct device {
 	struct nvml_device *handle;
 	unsigned long long last_load_us;
+	struct xid_watch xids;
 };
 
 struct nvidia {
@@ -154,18 +155,23 @@ static int read_memory(struct nvml_library *nvml, struct nvml_device *handle, st
 	return result;
 }
 
-static struct reading mean_load(const struct nvml_process_sample *loads, unsigned int count,
-				pid_t pid)
+static void average_loads(const struct nvml_process_sample *loads, unsigned int count,
+			  struct usage *usage)
 {
-	uint64_t sum = 0, found = 0;
+	uint64_t compute = 0, media = 0, found = 0;
 
-	for (unsigned int i = 0; i < count; i++) {
-		if ((pid_t)loads[i].pid == pid) {
-			sum += loads[i].sm;
-			found++;
-		}
+	for (const struct nvml_process_sample *load = loads; load < loads + count; load++) {
+		if ((pid_t)load->pid != usage->pid)
+			continue;
+		compute += load->sm;
+		media += load->encoder > load->decoder ? load->encoder : load->decoder;
+		found++;
 	}
-	return reading_of(found ? sum / found : 0);
+	/* The work of an MPS client may be put down to the server, so this is no sign of rest. */
+	if (!found && usage->kinds & USAGE_MPS_CLIENT)
+		return;
+	usage->utilization_percent = reading_of(found ? compute / found : 0);
+	usage->media_percent = reading_of(found ? media / found : 0);
 }
 
 static void read_loads(struct nvidia *nvidia, struct device *device, struct snapshot *snapshot,
@@ -191,8 +197,7 @@ static void read_loads(struct nvidia *nvidia, struct device *device, struct snap
 		if (nvidia->loads[i].timestamp_us > device->last_load_us)
 			device->last_load_us = nvidia->loads[i].timestamp_us;
 	for (unsigned int i = first_usage; i < snapshot->usage_count; i++)
-		snapshot->usages[i].utilization_percent =
-			mean_load(nvidia->loads, count, snapshot->usages[i].pid);
+		average_loads(nvidia->loads, count, &snapshot->usages[i]);
 }
 
 static int read_use(struct nvml_library *nvml, struct nvml_device *handle,
@@ -222,6 +227,12 @@ static void nvidia_sample(void *backend, unsigned int index, unsigned int detail
 	struct nvml_utilization utilization;
 	unsigned long long energy_mj;
 
+	if (details & SAMPLE_SENSORS)
+		nvidia_read_sensors(nvml, device->handle, &gpu->sensors);
+	if (details & (SAMPLE_SENSORS | SAMPLE_HEALTH))
+		gpu->sensors.throttles = nvidia_read_throttles(nvml, device->handle);
+	if (details & SAMPLE_HEALTH)
+		nvidia_collect_xids(nvml, device->handle, &device->xids, snapshot);
 	if (details & SAMPLE_MODE &&
 	    nvml_call(nvml, mig_mode, device->handle, &mig, &pending_mig) == NVML_OK && mig) {
 		text_set(gpu->fault, "it is in MIG mode, and only whole GPUs can be leased");

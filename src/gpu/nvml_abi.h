@@ -6,6 +6,7 @@
 
 enum nvml_result {
 	NVML_OK = 0,
+	NVML_INVALID_ARGUMENT = 2,
 	NVML_NOT_SUPPORTED = 3,
 	NVML_NO_PERMISSION = 4,
 	NVML_NOT_FOUND = 6,
@@ -21,8 +22,23 @@ enum nvml_result {
 
 #define NVML_TEXT_MAX 96
 #define NVML_UNAVAILABLE (~0ULL)
+#define NVML_NO_INSTANCE (~0U)
+#define NVML_SENSOR_DIE 0U
+#define NVML_DOMAIN_SM 1U
+#define NVML_DOMAIN_MEMORY 2U
+#define NVML_EVENT_XID 0x8ULL
+
+enum nvml_slowdown {
+	NVML_SLOW_POWER_CAP = 0x04,
+	NVML_SLOW_HARDWARE = 0x08,
+	NVML_SLOW_SYNC_BOOST = 0x10,
+	NVML_SLOW_SOFTWARE_THERMAL = 0x20,
+	NVML_SLOW_HARDWARE_THERMAL = 0x40,
+	NVML_SLOW_POWER_BRAKE = 0x80,
+};
 
 struct nvml_device;
+struct nvml_event_set;
 
 struct nvml_pci {
 	char legacy_bus_id[16];
@@ -68,6 +84,12 @@ struct nvml_process_sample {
 	unsigned int sm, memory, encoder, decoder;
 };
 
+struct nvml_event {
+	struct nvml_device *device;
+	unsigned long long type, data;
+	unsigned int gpu_instance, compute_instance;
+};
+
 /* X(member, symbol, parameters). The process lists, which come in three versions, are apart. */
 #define NVML_FUNCTIONS(X)                                                                         \
 	X(init, nvmlInit_v2, (void))                                                              \
@@ -79,12 +101,33 @@ struct nvml_process_sample {
 	X(minor, nvmlDeviceGetMinorNumber, (struct nvml_device *, unsigned int *))                \
 	X(pci, nvmlDeviceGetPciInfo_v3, (struct nvml_device *, struct nvml_pci *))                \
 	X(mig_mode, nvmlDeviceGetMigMode, (struct nvml_device *, unsigned int *, unsigned int *)) \
+	X(instance_slots, nvmlDeviceGetMaxMigDeviceCount, (struct nvml_device *, unsigned int *)) \
+	X(instance, nvmlDeviceGetMigDeviceHandleByIndex,                                          \
+	  (struct nvml_device *, unsigned int, struct nvml_device **))                            \
+	X(gpu_instance, nvmlDeviceGetGpuInstanceId, (struct nvml_device *, unsigned int *))       \
+	X(compute_instance, nvmlDeviceGetComputeInstanceId,                                       \
+	  (struct nvml_device *, unsigned int *))                                                 \
 	X(memory_v1, nvmlDeviceGetMemoryInfo, (struct nvml_device *, struct nvml_memory_v1 *))    \
 	X(memory_v2, nvmlDeviceGetMemoryInfo_v2, (struct nvml_device *, struct nvml_memory_v2 *)) \
 	X(utilization, nvmlDeviceGetUtilizationRates,                                             \
 	  (struct nvml_device *, struct nvml_utilization *))                                      \
 	X(energy, nvmlDeviceGetTotalEnergyConsumption,                                            \
 	  (struct nvml_device *, unsigned long long *))                                           \
+	X(power, nvmlDeviceGetPowerUsage, (struct nvml_device *, unsigned int *))                 \
+	X(power_limit, nvmlDeviceGetEnforcedPowerLimit, (struct nvml_device *, unsigned int *))   \
+	X(temperature, nvmlDeviceGetTemperature,                                                  \
+	  (struct nvml_device *, unsigned int, unsigned int *))                                   \
+	X(clock, nvmlDeviceGetClockInfo, (struct nvml_device *, unsigned int, unsigned int *))    \
+	X(slowdowns, nvmlDeviceGetCurrentClocksEventReasons,                                      \
+	  (struct nvml_device *, unsigned long long *))                                           \
+	X(slowdowns_before_535, nvmlDeviceGetCurrentClocksThrottleReasons,                        \
+	  (struct nvml_device *, unsigned long long *))                                           \
+	X(events_new, nvmlEventSetCreate, (struct nvml_event_set **))                             \
+	X(events_free, nvmlEventSetFree, (struct nvml_event_set *))                               \
+	X(events_register, nvmlDeviceRegisterEvents,                                              \
+	  (struct nvml_device *, unsigned long long, struct nvml_event_set *))                    \
+	X(events_wait, nvmlEventSetWait_v2,                                                       \
+	  (struct nvml_event_set *, struct nvml_event *, unsigned int))                           \
 	X(process_samples, nvmlDeviceGetProcessUtilization,                                       \
 	  (struct nvml_device *, struct nvml_process_sample *, unsigned int *,                    \
 	   unsigned long long))

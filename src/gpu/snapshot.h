@@ -24,6 +24,8 @@ struct gpu_identity {
 
 	bool has_parent; /* It is a MIG instance. */
 	unsigned int parent;
+	char parent_id[GPU_ID_MAX];
+	unsigned int gpu_instance, compute_instance;
 };
 
 /* What holds the clocks down while there is work. Idleness and chosen clocks are not among them. */

@@ -39,6 +39,10 @@ STRUCTS = {
         "nvml_process_sample sim_sample",
         "pid timeStamp smUtil memUtil encUtil decUtil",
     ),
+    "nvmlEventData_t": (
+        "nvml_event sim_event",
+        "device eventType eventData gpuInstanceId computeInstanceId",
+    ),
     "nvmlConfComputeMemSizeInfo_t": (
         "sim_protected_memory",
         "protectedMemSizeKib unprotectedMemSizeKib",
@@ -59,6 +63,8 @@ FIELD_ALIASES = {
     "usedGpuCcProtectedMemory": "protected_bytes protected_used",
     "numProcArrayEntries": "count",
     "procArray": "entries",
+    "eventType": "type",
+    "eventData": "data",
     "timeStamp": "timestamp_us",
     "smUtil": "sm",
     "memUtil": "memory",
@@ -74,10 +80,28 @@ CONSTANTS = {
     "NVML_TEXT_MAX": ["NVML_DEVICE_UUID_V2_BUFFER_SIZE", "NVML_DEVICE_NAME_V2_BUFFER_SIZE"],
     "NVML_UNAVAILABLE": ["(unsigned long long)NVML_VALUE_NOT_AVAILABLE"],
     "NVML_MEMORY_V2": ["nvmlMemory_v2"],
+    "NVML_NO_INSTANCE": ["0xFFFFFFFF"],
+    "NVML_SENSOR_DIE": ["NVML_TEMPERATURE_GPU"],
+    "NVML_DOMAIN_SM": ["NVML_CLOCK_SM"],
+    "NVML_DOMAIN_MEMORY": ["NVML_CLOCK_MEM"],
+    "NVML_EVENT_XID": ["nvmlEventTypeXidCriticalError"],
+    "NVML_SLOW_POWER_CAP": ["nvmlClocksThrottleReasonSwPowerCap"],
+    "NVML_SLOW_HARDWARE": ["nvmlClocksThrottleReasonHwSlowdown"],
+    "NVML_SLOW_SYNC_BOOST": ["nvmlClocksThrottleReasonSyncBoost"],
+    "NVML_SLOW_SOFTWARE_THERMAL": ["nvmlClocksThrottleReasonSwThermalSlowdown"],
+    "NVML_SLOW_HARDWARE_THERMAL": ["nvmlClocksThrottleReasonHwThermalSlowdown"],
+    "NVML_SLOW_POWER_BRAKE": ["nvmlClocksThrottleReasonHwPowerBrakeSlowdown"],
     "SIM_SUCCESS": ["NVML_SUCCESS"],
     "SIM_NOT_AVAILABLE": ["(unsigned long long)NVML_VALUE_NOT_AVAILABLE"],
     "SIM_NO_INSTANCE": ["0xFFFFFFFF"],  # The header gives this one in its comments only.
     "SIM_CLOCKS_IDLE": ["nvmlClocksEventReasonGpuIdle"],
+    "SIM_CLOCKS_POWER_CAP": ["nvmlClocksThrottleReasonSwPowerCap"],
+    "SIM_CLOCKS_HARDWARE": ["nvmlClocksThrottleReasonHwSlowdown"],
+    "SIM_CLOCKS_SYNC_BOOST": ["nvmlClocksThrottleReasonSyncBoost"],
+    "SIM_CLOCKS_THERMAL": ["nvmlClocksThrottleReasonSwThermalSlowdown"],
+    "SIM_CLOCKS_POWER_BRAKE": ["nvmlClocksThrottleReasonHwPowerBrakeSlowdown"],
+    "SIM_CLOCK_MEMORY": ["NVML_CLOCK_MEM"],
+    "SIM_EVENT_XID": ["nvmlEventTypeXidCriticalError"],
     "SIM_MEMORY_V2": ["nvmlMemory_v2"],
     "SIM_DETAIL_LIST_V1": ["nvmlProcessDetailList_v1"],
 }
@@ -129,6 +153,7 @@ def functions_of(header):
     listers = "#define PRODUCT(m, s, p) @s p\n#define SIMULATOR(s, p) @s p\n"
     text = succeed(cc(f"{header}\n{listers}{table}\n", "-E", "-P", "-w"))
     text = re.sub(r"struct (nvml|sim)_device \*", "nvmlDevice_t ", text[text.index("@") :])
+    text = re.sub(r"struct (nvml|sim)_event_set \*", "nvmlEventSet_t ", text)
     text = re.sub(r"struct (\w+)", lambda match: THEIR_STRUCT[match[1]], text)
     return dict(re.findall(r"@\s*(\w+)\s*(\(.*?\))", text, re.S))
 

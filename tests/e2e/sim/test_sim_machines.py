@@ -26,6 +26,7 @@ class TestMachines:
             "4xmi210": 4,
             "mixed": 4,
             "desktop": 1,
+            "mig": 1,
             "hybrid": 4,
             "none": 0,
         }
