@@ -9,8 +9,7 @@
 #define DETAILS_NS (3 * SEC)
 #define PATIENCE_NS (20 * SEC)
 
-static int parse_operands(char **operands, struct options *trailing, struct error *error,
-			  pid_t *ret)
+static int parse_operands(char **operands, struct error *error, pid_t *ret)
 {
 	uint64_t pid = 0;
 
@@ -19,15 +18,10 @@ static int parse_operands(char **operands, struct options *trailing, struct erro
 	if (parse_number(*operands, INT32_MAX, &pid) < 0 || !pid)
 		return error_set(error, -EINVAL, "'%s' is not a pid; pgrep finds one by name",
 				 *operands);
-
-	int r = options_parse(trailing, FOR_INSPECT, operands + 1, error);
-
-	if (r < 0)
-		return r;
-	if (*trailing->operands)
+	if (operands[1])
 		return error_set(error, -EINVAL,
 				 "inspect takes one pid, and shows its descendants; leave out '%s'",
-				 *trailing->operands);
+				 operands[1]);
 	*ret = (pid_t)pid;
 	return 0;
 }
@@ -103,16 +97,14 @@ static int inspect(struct process_ref root, bool as_json, struct error *error)
 
 static int inspect_main(const struct options *options)
 {
-	scoped(options_clear) struct options trailing = { 0 };
 	struct process_ref root = { 0 };
 	struct error error;
 
-	if (parse_operands(options->operands, &trailing, &error, &root.pid) < 0) {
+	if (parse_operands(options->operands, &error, &root.pid) < 0) {
 		say(TONE_PLAIN, "%s", error.text);
 		return EXIT_USAGE;
 	}
-	if (find_root(root.pid, &error, &root) < 0 ||
-	    inspect(root, options->json || trailing.json, &error) < 0) {
+	if (find_root(root.pid, &error, &root) < 0 || inspect(root, options->json, &error) < 0) {
 		say(TONE_PLAIN, "%s", error.text);
 		return EXIT_FAILURE;
 	}

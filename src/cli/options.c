@@ -9,6 +9,8 @@
 #include "cli/spelling.h"
 
 #define DEFAULT_GRACE_NS (10 * SEC)
+/* Their first operand starts a command, whose options are its own. */
+#define FOR_COMMAND_LINES (FOR_RUN | FOR_WATCH)
 
 /* Never by a prefix, which a later release's options would make ambiguous. */
 static const struct option_spec *find(enum command_bit command, const char *argument)
@@ -97,18 +99,27 @@ int options_parse(struct options *options, enum command_bit command, char **argu
 		.wait_ns = NEVER,
 		.policy = { .signal = SIGTERM, .grace_ns = DEFAULT_GRACE_NS, .timeout_ns = NEVER },
 	};
-	while (*arguments && **arguments == '-' && !options->help) {
-		if (strcmp(*arguments, "--") == 0) {
-			arguments++;
+
+	/* Operands are gathered at the front, over the options that have been taken. */
+	char **end = options->operands = arguments;
+
+	while (*arguments && !options->help) {
+		bool operand = **arguments != '-' || strcmp(*arguments, "-") == 0;
+
+		if (strcmp(*arguments, "--") == 0 || (operand && command & FOR_COMMAND_LINES)) {
+			arguments += !operand;
 			break;
 		}
 
-		int r = take(options, command, &arguments, error);
+		int r = operand ? 0 : take(options, command, &arguments, error);
 
 		if (r < 0)
 			return r;
+		if (operand)
+			*end++ = *arguments++;
 	}
-	options->operands = arguments;
+	while ((*end++ = *arguments++))
+		;
 	return 0;
 }
 

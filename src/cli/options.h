@@ -12,6 +12,7 @@ enum command_bit {
 	FOR_STATUS = 1 << 2,
 	FOR_INSPECT = 1 << 3,
 	FOR_CLEAN = 1 << 4,
+	FOR_REPORT = 1 << 6,
 };
 
 struct options {
@@ -27,7 +28,7 @@ struct options {
 
 	pid_t pid;
 	bool json, dry_run, help;
-	char **operands; /* What follows the options; ends with NULL. */
+	char **operands; /* What is not an option; ends with NULL. */
 
 	char **values; /* Owns the strings above. */
 	size_t value_count;

@@ -8,9 +8,9 @@
 const char *event_kind_name(enum event_kind kind)
 {
 	static const char *const names[EVENT_KIND_COUNT] = {
-		"intruder", "stray",	  "tolerated",	 "unattributed",
-		"blind",    "lease_lost", "orphan",	 "worker_death",
-		"shm_low",  "memory_low", "shm_removed", "shm_left",
+		"intruder",   "stray",	    "tolerated",   "unattributed", "blind",
+		"lease_lost", "throttled",  "gpu_fault",   "orphan",	   "worker_death",
+		"shm_low",    "memory_low", "shm_removed", "shm_left",
 	};
 
 	return names[kind];

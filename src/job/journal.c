@@ -26,9 +26,10 @@ static void write_event(struct journal *journal, const struct event *event)
 
 static enum tone tone_of(const struct event *event)
 {
-	if (event->kind == EVENT_WORKER_DEATH)
+	if (event->kind == EVENT_WORKER_DEATH || event->kind == EVENT_GPU_FAULT)
 		return TONE_ALARM;
-	if (event->kind == EVENT_SHM_LOW || event->kind == EVENT_MEMORY_LOW)
+	if (event->kind == EVENT_SHM_LOW || event->kind == EVENT_MEMORY_LOW ||
+	    event->kind == EVENT_THROTTLED)
 		return TONE_DOUBT;
 	return event->harmless			? TONE_PLAIN
 	       : event->kind <= EVENT_TOLERATED ? TONE_ALARM

@@ -210,6 +210,18 @@ static bool peek(siginfo_t *ret)
 	       ret->si_pid;
 }
 
+static void collect(struct record *record, struct family *family, pid_t pid)
+{
+	bool of_the_job = family && (family->adopted || pid == record->job.pid) &&
+			  !family_is_our_helper(family, process_ref_of(pid));
+	struct rusage usage;
+
+	if (wait4(pid, NULL, WNOHANG, &usage) > 0 && of_the_job)
+		bill_add_child(&record->bill, &usage);
+	if (family)
+		family_bury(family, pid);
+}
+
 bool launch_reap(const struct run *run, struct family *family, struct scout *scout,
 		 int *stop_signal)
 {
@@ -221,10 +233,10 @@ bool launch_reap(const struct run *run, struct family *family, struct scout *sco
 
 		if (ended && scout)
 			scout_see_zombie(scout, pid, process_wait_status(&info));
-		if (ended && family)
-			family_bury(family, pid);
-		waitid(P_PID, (id_t)pid, &info,
-		       WNOHANG | (ended ? WEXITED : WSTOPPED | WCONTINUED));
+		if (ended)
+			collect(run->record, family, pid);
+		else
+			waitid(P_PID, (id_t)pid, &info, WSTOPPED | WCONTINUED | WNOHANG);
 		if (info.si_pid != run->record->job.pid || run->record->ended_ns)
 			continue;
 		stopped = info.si_code == CLD_STOPPED;

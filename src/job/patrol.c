@@ -12,11 +12,15 @@
 /* However often nodes are opened, we wake for it no more often than this. */
 #define DEAF_NS (2 * MSEC)
 #define REST_NS SEC
+#define HEALTH_NS SEC
+/* Each process's load costs milliseconds, and the mean of a long run needs few readings. */
+#define BILL_MOST_NS (5 * SEC)
 
 void patrol_open(struct patrol *patrol, struct sampler *sampler, const struct snapshot *machine)
 {
 	*patrol = (struct patrol){
 		.sampler = sampler,
+		.began_ns = clock_now_ns(),
 		.load_interval_ns = NEVER,
 		.leased_opened_ns = -BURST_LASTS_NS,
 		.others_opened_ns = -BURST_LASTS_NS,
@@ -79,6 +83,25 @@ static void listen_for_opens(struct patrol *patrol, int64_t now_ns)
 	}
 }
 
+static unsigned int take_steady_details(struct patrol *patrol, int64_t now_ns)
+{
+	unsigned int details = SAMPLE_UTILIZATION;
+
+	if (now_ns - patrol->load_asked_ns >= patrol->load_interval_ns) {
+		details |= SAMPLE_PROCESS_LOAD;
+		patrol->load_asked_ns = now_ns;
+	}
+	if (now_ns >= patrol->health_ns) {
+		details |= SAMPLE_HEALTH;
+		patrol->health_ns = now_ns + HEALTH_NS;
+	}
+	if (patrol->billed && now_ns >= patrol->bill_ns) {
+		details |= SAMPLE_PROCESS_LOAD | SAMPLE_SENSORS;
+		patrol->bill_ns = now_ns + earlier((now_ns - patrol->began_ns) / 8, BILL_MOST_NS);
+	}
+	return details;
+}
+
 static void ask(struct patrol *patrol, int64_t now_ns)
 {
 	bool summoned = now_ns >= patrol->summoned_ns;
@@ -92,16 +115,12 @@ static void ask(struct patrol *patrol, int64_t now_ns)
 	}
 	if (steady) {
 		gpus = gpu_set_or(gpus, gpu_set_minus(all, patrol->tripwire.wired));
-		details |= SAMPLE_UTILIZATION;
+		details = take_steady_details(patrol, now_ns);
 		patrol->steady_asked_ns = now_ns;
 	}
 	if (summoned || (steady && now_ns - patrol->all_asked_ns >= OTHERS_STEADY_NS)) {
 		gpus = all;
 		patrol->all_asked_ns = now_ns;
-	}
-	if (steady && now_ns - patrol->load_asked_ns >= patrol->load_interval_ns) {
-		details |= SAMPLE_PROCESS_LOAD;
-		patrol->load_asked_ns = now_ns;
 	}
 	if (summoned) {
 		details |= patrol->summoned_details;

@@ -14,11 +14,13 @@ struct patrol {
 	/* For the caller to set. */
 	struct gpu_set leased;
 	int64_t load_interval_ns; /* Between readings of each process's load, or NEVER. */
+	bool billed;		  /* Read, now and then, all that the bill has. */
 	bool forgive;		  /* Try again the GPUs that broke a sampler. */
 
 	struct gpu_set opened; /* Of the others, those whose nodes were opened lately. */
 	int64_t leased_opened_ns, others_opened_ns, deaf_until_ns;
 	int64_t asked_ns, steady_asked_ns, opened_asked_ns, all_asked_ns, load_asked_ns;
+	int64_t began_ns, health_ns, bill_ns;
 	int64_t summoned_ns, rest_until_ns;
 	struct budget budget;
 	unsigned int summoned_details;

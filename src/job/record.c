@@ -26,39 +26,9 @@ void record_add_gpu(struct record *record, const struct snapshot *machine, unsig
 	gpu_list_add(&record->gpus, gpu);
 }
 
-static void add_readings(struct gpu_account *account, const struct gpu *gpu, int64_t now_ns)
-{
-	struct reading first_mj = account->first_energy_mj;
-
-	reading_raise(&account->peak_memory_bytes, gpu->used_bytes);
-	if (gpu->utilization_percent.known) {
-		uint64_t span_us =
-			1 + (uint64_t)(now_ns - (account->utilization_read_ns ?: now_ns)) / 1000;
-
-		account->percent_us += gpu->utilization_percent.value * span_us;
-		account->measured_us += span_us;
-		account->utilization_read_ns = now_ns;
-	}
-	if (!first_mj.known)
-		account->first_energy_mj = gpu->energy_mj;
-	else if (gpu->energy_mj.known && gpu->energy_mj.value >= first_mj.value)
-		account->energy_mj = reading_of(gpu->energy_mj.value - first_mj.value);
-}
-
-void record_add_readings(struct record *record, const struct snapshot *snapshot)
-{
-	for (unsigned int i = 0; i < record->gpus.count; i++) {
-		unsigned int gpu = record->gpus.gpus[i];
-
-		if (gpu < snapshot->gpu_count &&
-		    strcmp(snapshot->gpus[gpu].is.id, record->accounts[gpu].is.id) == 0)
-			add_readings(&record->accounts[gpu], &snapshot->gpus[gpu],
-				     snapshot->taken_ns);
-	}
-}
-
 struct event *record_add_event(struct record *record, const struct event *event)
 {
+	timeline_mark(&record->bill.timeline, event->at_ns - record->started_ns, event->kind);
 	if (!event->harmless)
 		record->reasons |= 1U << event->kind;
 	if (record->kind_counts[event->kind] == RECORD_EVENTS_MAX) {
@@ -82,6 +52,13 @@ const char *verdict_name(enum verdict verdict)
 	static const char *const names[] = { NULL, "clean", "unverified", "disturbed" };
 
 	return names[verdict];
+}
+
+enum tone verdict_tone(enum verdict verdict)
+{
+	static const enum tone tones[] = { TONE_PLAIN, TONE_GOOD, TONE_DOUBT, TONE_ALARM };
+
+	return tones[verdict];
 }
 
 static bool is_fatal(const struct record *record, enum event_kind kind, enum reaction reaction)

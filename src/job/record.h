@@ -2,8 +2,10 @@
 #pragma once
 
 #include "base/file.h"
+#include "job/bill.h"
 #include "job/event.h"
 #include "job/policy.h"
+#include "job/say.h"
 
 /* Of each kind, so that a flood of one cannot crowd out another. */
 #define RECORD_EVENTS_MAX 500U
@@ -30,14 +32,6 @@ enum {
 	EXIT_NOT_FOUND = 127,
 };
 
-struct gpu_account {
-	struct gpu_identity is;
-	struct reading peak_memory_bytes, first_energy_mj, energy_mj;
-	/* Each reading stands for the time since the one before. */
-	int64_t utilization_read_ns;
-	uint64_t percent_us, measured_us;
-};
-
 struct record {
 	char id[RANDOM_NAME_MAX];
 	unsigned int attempt;
@@ -61,6 +55,7 @@ struct record {
 	size_t event_count, omitted_counts[EVENT_KIND_COUNT];
 
 	struct gpu_account accounts[GPU_MAX]; /* By index. */
+	struct bill bill;
 	struct event events[EVENT_KIND_COUNT * RECORD_EVENTS_MAX];
 };
 
@@ -69,7 +64,11 @@ struct record *record_new(void);
 void record_free(struct record **record);
 
 void record_add_gpu(struct record *record, const struct snapshot *machine, unsigned int gpu);
-void record_add_readings(struct record *record, const struct snapshot *snapshot);
+
+static inline int64_t record_ran_ns(const struct record *record)
+{
+	return (record->ended_ns ?: clock_now_ns()) - record->started_ns;
+}
 
 /* Returns the copy that was kept, or NULL if it was only counted. */
 struct event *record_add_event(struct record *record, const struct event *event);
@@ -82,6 +81,7 @@ static inline bool record_failed(const struct record *record)
 
 enum verdict record_verdict(const struct record *record);
 const char *verdict_name(enum verdict verdict); /* NULL for none. */
+enum tone verdict_tone(enum verdict verdict);
 
 static inline bool reaction_stops(enum reaction reaction)
 {

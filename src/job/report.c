@@ -1,9 +1,11 @@
 #include "job/report.h"
 
 #include "base/clock.h"
-#include "job/say.h"
+#include "job/bill_json.h"
+#include "job/hints.h"
 
 #define REPORT_SCHEMA 1
+#define HINTS_AFTER_NS (10 * SEC)
 
 static json_t *command_json(char *const *command)
 {
@@ -29,31 +31,6 @@ static json_t *reasons_json(const struct record *record)
 	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++)
 		if (record->reasons & 1U << kind)
 			json_push(&json, json_string(event_kind_name(kind)));
-	return json;
-}
-
-static json_t *account_json(const struct gpu_account *account, unsigned int gpu)
-{
-	uint64_t span_us = account->measured_us;
-	uint64_t permille = span_us ? (10 * account->percent_us + span_us / 2) / span_us : 0;
-	json_t *json = gpu_describe(&account->is, gpu);
-
-	json_extend(
-		&json, { "peak_memory_bytes", json_reading(account->peak_memory_bytes) },
-		{ "mean_utilization", span_us ? json_real((double)permille / 1000) : json_null() },
-		{ "energy_j", account->energy_mj.known
-				      ? json_real((double)account->energy_mj.value / 1000)
-				      : json_null() });
-	return json;
-}
-
-static json_t *gpus_json(const struct record *record)
-{
-	json_t *json = json_array();
-
-	for (unsigned int i = 0; i < record->gpus.count; i++)
-		json_push(&json, account_json(&record->accounts[record->gpus.gpus[i]],
-					      record->gpus.gpus[i]));
 	return json;
 }
 
@@ -92,11 +69,6 @@ static void put_omissions(json_t **json, const struct record *record)
 		    { "events_omitted_by_kind", by_kind });
 }
 
-static int64_t ran_ns(const struct record *record)
-{
-	return (record->ended_ns ?: clock_now_ns()) - record->started_ns;
-}
-
 static json_t *report_json(const struct run *run)
 {
 	static const char *const stops[] = { NULL, "policy", "timeout" };
@@ -113,7 +85,7 @@ static json_t *report_json(const struct run *run)
 		{ "note", json_text_or_null(run->note) }, { "command", command_json(run->command) },
 		{ "started_at", json_timestamp(record->started_wall_ns) },
 		{ "waited_s", json_seconds(record->waited_ns) },
-		{ "ran_s", json_seconds(ran_ns(record)) },
+		{ "ran_s", json_seconds(record_ran_ns(record)) },
 		{ "attempt", json_integer(record->attempt) }, { "exit", exit_json(record) },
 		{ "stopped_by", json_text_or_null(stops[record->stop]) },
 		{ "verdict", json_text_or_null(verdict_name(record_verdict(record))) },
@@ -122,9 +94,10 @@ static json_t *report_json(const struct run *run)
 		  record->gpus.count ? json_seconds(record->longest_blind_ns) : json_null() },
 		{ "exit_source", json_text_or_null(record->exit_source) },
 		{ "exits_unknown",
-		  record->exit_source ? json_integer(record->exits_unknown) : json_null() },
-		{ "gpus", gpus_json(record) }, { "events", events_json(record) });
+		  record->exit_source ? json_integer(record->exits_unknown) : json_null() });
 
+	bill_put_json(&json, record);
+	json_put(&json, "events", events_json(record));
 	put_omissions(&json, record);
 	return json;
 }
@@ -164,9 +137,19 @@ static void describe_reasons(const struct record *record, struct text *text)
 	}
 }
 
+/* What a brief run wastes is not worth a line, unless the user has asked for every one. */
+static void say_hints(const struct run *run)
+{
+	struct hints hints = hints_find(run->record);
+
+	for (size_t i = 0; i < hints.count; i++)
+		if (record_ran_ns(run->record) >= HINTS_AFTER_NS ||
+		    (run->policy->voice == VOICE_ALWAYS && run->record->bill.item_count))
+			say(TONE_PLAIN, "hint: %s", hints.items[i].message);
+}
+
 void report_say_verdict(const struct run *run)
 {
-	static const enum tone tones[] = { TONE_PLAIN, TONE_GOOD, TONE_DOUBT, TONE_ALARM };
 	const struct record *record = run->record;
 	enum verdict verdict = record_verdict(record);
 	bool notable = verdict != VERDICT_CLEAN || run->waited_aloud;
@@ -176,9 +159,10 @@ void report_say_verdict(const struct run *run)
 	if (verdict == VERDICT_NONE || !policy_speaks(run->policy, notable))
 		return;
 
+	say_hints(run);
 	text_add(&text, "verdict: %s (GPU ", verdict_name(verdict));
 	gpu_set_describe(gpu_list_to_set(&record->gpus), &text);
-	text_add(&text, ", %s)", format_duration(ran_ns(record)).text);
+	text_add(&text, ", %s)", format_duration(record_ran_ns(record)).text);
 	describe_reasons(record, &text);
-	say(tones[verdict], "%s", line);
+	say(verdict_tone(verdict), "%s", line);
 }

@@ -1,6 +1,7 @@
 #include "job/sentry.h"
 
 #include "base/clock.h"
+#include "job/meter.h"
 #include "job/reaction.h"
 #include "job/report.h"
 #include "job/say.h"
@@ -17,10 +18,10 @@ static struct scene scene_of(const struct sentry *sentry)
 			       &sentry->board, &sentry->run->policy->tolerance };
 }
 
-/* It costs 4 ms a GPU, and shows only in the report. */
-static unsigned int energy_detail(const struct sentry *sentry)
+/* For a GPU's first and last samples. Energy costs 4 ms, and shows only in the report. */
+static unsigned int account_details(const struct sentry *sentry)
 {
-	return *sentry->run->report.path ? SAMPLE_ENERGY : 0;
+	return SAMPLE_HEALTH | (sentry->patrol.billed ? SAMPLE_ENERGY | SAMPLE_SENSORS : 0);
 }
 
 void sentry_open(struct sentry *sentry, const struct run *run)
@@ -34,6 +35,7 @@ void sentry_open(struct sentry *sentry, const struct run *run)
 		return;
 	census_init(&sentry->census);
 	patrol_open(&sentry->patrol, run->sampler, &run->lease->machine);
+	sentry->patrol.billed = *run->report.path;
 	if (sentry->patrol.tripwire.error)
 		say_in_passing(TONE_DOUBT,
 			       "cannot watch the device nodes (%s), so brief visits may go unseen; "
@@ -64,7 +66,7 @@ void sentry_begin(struct sentry *sentry, bool adopted)
 		guard_add_gpu(&sentry->guard, record->gpus.gpus[i], clock_now_ns());
 	sentry->patrol.leased = sentry->guard.leased;
 	patrol_summon(&sentry->patrol, 0,
-		      energy_detail(sentry) | (sentry->claims ? SAMPLE_MODE : 0));
+		      account_details(sentry) | (sentry->claims ? SAMPLE_MODE : 0));
 }
 
 static void read_board(struct sentry *sentry)
@@ -129,7 +131,7 @@ static void follow(struct sentry *sentry, const struct scene *scene)
 		snapshot_copy(&sentry->run->lease->machine, snapshot);
 		record_add_gpu(sentry->run->record, snapshot, usage->gpu);
 		guard_add_gpu(&sentry->guard, usage->gpu, sentry->run->record->started_ns);
-		patrol_summon(&sentry->patrol, 0, energy_detail(sentry));
+		patrol_summon(&sentry->patrol, 0, account_details(sentry));
 		sentry->lease_check_ns = 0;
 	}
 }
@@ -140,7 +142,7 @@ static void judge(struct sentry *sentry, const struct scene *scene)
 	if (sentry->follows)
 		follow(sentry, scene);
 	guard_judge(&sentry->guard, scene);
-	record_add_readings(sentry->run->record, scene->snapshot);
+	meter_read(&sentry->guard, scene);
 	if (sentry->stage == SENTRY_WATCHING)
 		react_to_visits(&sentry->guard, scene, sentry->run->policy, &sentry->ending);
 
@@ -243,7 +245,7 @@ static void see_job_gone(struct sentry *sentry)
 		sentry->run->record->ended_ns = sentry->closed_ns;
 	sentry->stage = sentry->run->lease ? SENTRY_LAST_LOOK : SENTRY_DONE;
 	sentry->lease_check_ns = 0;
-	patrol_summon(&sentry->patrol, 0, energy_detail(sentry));
+	patrol_summon(&sentry->patrol, 0, account_details(sentry));
 }
 
 bool sentry_advance(struct sentry *sentry)

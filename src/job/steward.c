@@ -175,6 +175,10 @@ void steward_conclude(struct steward *steward)
 
 	shm_watch_catch_up(&steward->shm);
 	coroner_conclude(&steward->coroner, steward->ending->ordered_ns);
+	if (steward->shm.gauge.known) {
+		run->record->bill.peak_shm_bytes = reading_of(steward->shm.gauge.peak_bytes);
+		run->record->bill.shm_size_bytes = reading_of(steward->shm.gauge.space.size_bytes);
+	}
 	if (*run->report.path)
 		run->record->exit_source = exit_source_name(scout_source(&steward->scout));
 
