@@ -95,7 +95,7 @@ static int attempt(struct run *run, const struct options *options, unsigned int 
 static bool calls_for_retry(const struct run *run)
 {
 	return run->may_retry && run->record && run->record->status_known &&
-	       record_verdict(run->record) == VERDICT_DISTURBED && !run->record->interrupted;
+	       record_verdict(run->record) == VERDICT_DISTURBED && !run->record->interrupted_ns;
 }
 
 static int attempt_until_undisturbed(struct run *run, const struct options *options)

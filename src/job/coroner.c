@@ -16,6 +16,8 @@
 #define BEFORE_SIGNAL_NS SEC
 #define BEFORE_END_NS (3 * SEC)
 #define BEFORE_TIMEOUT_NS (10 * SEC)
+/* A launcher that is asked to end kills its laggards: torchrun does so after 30 s. */
+#define SHUTDOWN_NS (60 * SEC)
 
 static bool is_first(const struct coroner *coroner, pid_t pid)
 {
@@ -51,28 +53,44 @@ static struct event event_of(const struct coroner *coroner, const struct death *
 	return event;
 }
 
+static void note_fatal(struct coroner *coroner, struct event *event)
+{
+	if (event && (!coroner->first_fatal || event->at_ns < coroner->first_fatal->at_ns))
+		coroner->first_fatal = event;
+}
+
+void coroner_resume(struct coroner *coroner)
+{
+	struct record *record = coroner->journal->record;
+
+	for (size_t i = 0; i < record->event_count; i++)
+		if (record->events[i].kind == EVENT_WORKER_DEATH)
+			note_fatal(coroner, &record->events[i]);
+}
+
 static void tell_of_signal(struct coroner *coroner, const struct death *death,
 			   const struct diagnosis *diagnosis)
 {
-	const struct event *leader = coroner->first_fatal;
+	const struct event *leader = &coroner->leader;
 	struct record *record = coroner->journal->record;
 	char brief[96];
-	bool follows = leader && death->at_ns - coroner->last_fatal_ns < CASCADE_NS &&
-		       death->status_known &&
+	bool leads = !leader->pid || death->at_ns < leader->at_ns ||
+		     death->at_ns - coroner->last_fatal_ns >= CASCADE_NS;
+	bool follows = !leads && death->status_known &&
 		       (diagnosis->cause == leader->cause || diagnosis->cause == CAUSE_UNKNOWN);
 
 	if (follows)
 		text_format(brief, "died too, of %s%s, %s after pid %d",
 			    signal_name(WTERMSIG(death->status)).text,
 			    diagnosis->cause == CAUSE_UNKNOWN ? " from an unknown sender" : "",
-			    format_duration(later(0, death->at_ns - leader->at_ns)).text,
-			    leader->pid);
+			    format_duration(death->at_ns - leader->at_ns).text, leader->pid);
 
 	struct event event = event_of(coroner, death, diagnosis, follows ? brief : diagnosis->text);
-	struct event *kept = journal_add(coroner->journal, &event);
 
-	coroner->first_fatal = coroner->first_fatal ?: kept;
-	coroner->last_fatal_ns = death->at_ns;
+	note_fatal(coroner, journal_add(coroner->journal, &event));
+	if (leads)
+		coroner->leader = event;
+	coroner->last_fatal_ns = later(coroner->last_fatal_ns, death->at_ns);
 	coroner->blamed_shm |= diagnosis->cause == CAUSE_SHM_FULL;
 	record->worker_died |= event.status_known && !is_first(coroner, death->pid);
 }
@@ -110,7 +128,19 @@ static void hold_exit(struct coroner *coroner, const struct death *death)
 		return;
 	if (coroner->exit_count == CORONER_EXITS_MAX)
 		make_room(coroner, death->at_ns);
-	coroner->exits[coroner->exit_count++] = *death;
+
+	size_t at = coroner->exit_count++;
+
+	for (; at && coroner->exits[at - 1].at_ns > death->at_ns; at--)
+		coroner->exits[at] = coroner->exits[at - 1];
+	coroner->exits[at] = *death;
+}
+
+static bool was_asked_for(const struct coroner *coroner, int64_t at_ns)
+{
+	int64_t interrupted_ns = coroner->journal->record->interrupted_ns;
+
+	return interrupted_ns && at_ns - interrupted_ns < SHUTDOWN_NS;
 }
 
 void coroner_hear(struct coroner *coroner, const struct death *death)
@@ -125,7 +155,10 @@ void coroner_hear(struct coroner *coroner, const struct death *death)
 		return;
 	}
 	if (death_may_be_oom(death))
-		oom_inquire(coroner->oom, death->pid, death->status_known, &oom);
+		oom_inquire(coroner->oom, death->pid, death->born_ns, death->status_known, &oom);
+	if (death->status_known && WTERMSIG(death->status) == SIGKILL && !oom.proof &&
+	    !is_first(coroner, death->pid) && was_asked_for(coroner, death->at_ns))
+		return;
 	if (diagnose_death(&(struct evidence){ death, &oom, coroner->shm, coroner->private_shm },
 			   &diagnosis))
 		tell_of_signal(coroner, death, &diagnosis);
@@ -210,10 +243,10 @@ void coroner_conclude(struct coroner *coroner, int64_t ordered_ns)
 	struct record *record = coroner->journal->record;
 	int64_t end_ns = earlier(ordered_ns, record->ended_ns);
 	/* What fails once somebody has asked for an end is no news. */
-	bool to_explain =
-		record->stop == STOP_NONE
-			? record->wait_status && !record->interrupted && ordered_ns == NEVER
-			: record->stop == STOP_TIMEOUT || record->worker_died;
+	bool to_explain = record->stop == STOP_NONE
+				  ? record->wait_status && !was_asked_for(coroner, end_ns) &&
+					    ordered_ns == NEVER
+				  : record->stop == STOP_TIMEOUT || record->worker_died;
 	struct event *root = to_explain ? tell_of_exits(coroner, end_ns) : coroner->first_fatal;
 
 	if (to_explain && end_ns - coroner->dropped_ns < BEFORE_END_NS)

@@ -15,6 +15,7 @@ struct coroner {
 
 	struct death first;	   /* The job's first process, once it has ended. */
 	struct event *first_fatal; /* The first death by a signal. */
+	struct event leader;	   /* The first of the latest cascade. */
 	int64_t last_fatal_ns;
 	bool blamed_shm;
 
@@ -24,6 +25,10 @@ struct coroner {
 	int64_t dropped_ns;
 };
 
+/* Takes up what a keeper that has died had recorded. */
+void coroner_resume(struct coroner *coroner);
+
+/* Deaths may come a little out of order. */
 void coroner_hear(struct coroner *coroner, const struct death *death);
 
 /* For when the job is over. @ordered_ns is when we set about ending it, or NEVER. */

@@ -104,9 +104,8 @@ static void explain_bus_error(const struct evidence *evidence, struct diagnosis 
 	else {
 		diagnosis->confidence = CONFIDENCE_LIKELY;
 		text_add(text,
-			 ", most likely because a file that it had mapped was cut short or cannot "
-			 "be "
-			 "read%s. --trace would name the file",
+			 ", most likely because a file that it had mapped was cut short or "
+			 "cannot be read%s. --trace would name the file",
 			 evidence->shm->known ? "; shared memory had room" : "");
 	}
 }
@@ -124,9 +123,9 @@ static void blame_oom(const struct oom_evidence *oom, struct diagnosis *diagnosi
 	text_add(text, " %sby the OOM killer, %s: ", hedge(diagnosis->confidence),
 		 grounds[oom->proof]);
 	if (!oom->victim.by_limit)
-		text_add(text, "%s ran out of memory",
-			 oom->proof == OOM_MACHINE_COUNT ? "a cgroup, or the machine"
-							 : "the machine");
+		text_add(text, "the machine%s ran out of memory",
+			 oom->proof == OOM_LOG ? ""
+					       : ", or a cgroup that cannot be seen from here,");
 	else if (*oom->group)
 		text_add(text, "cgroup %s reached its memory limit", oom->group);
 	else

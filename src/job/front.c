@@ -77,7 +77,7 @@ static void pass_on(struct front *front, int signal)
 	bool ends = signal_asks_to_end(signal) && !signal_is_ignored(signal);
 
 	if (ends)
-		record->interrupted = true;
+		record->interrupted_ns = clock_now_ns();
 	if (front->sentry) {
 		(void)keeper_relay(front->sentry, signal, to_group ? getpgrp() : -1);
 		return;

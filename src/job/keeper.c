@@ -54,7 +54,7 @@ bool keeper_relay(struct sentry *sentry, int signal, pid_t group)
 	struct record *record = sentry->run->record;
 
 	if (signal_asks_to_end(signal) && !signal_is_ignored(signal)) {
-		record->interrupted = true;
+		record->interrupted_ns = clock_now_ns();
 		if (record->ended_ns)
 			heed_after_end(sentry, group >= 0);
 	}

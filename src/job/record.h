@@ -42,7 +42,7 @@ struct record {
 	bool status_known;
 	int wait_status;
 	enum stop stop;
-	bool interrupted; /* The user asked for an end. */
+	int64_t interrupted_ns; /* When the user last asked for an end, or 0. */
 
 	bool worker_died; /* Of a crash or a SIGKILL. */
 	const char *exit_source;

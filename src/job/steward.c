@@ -24,8 +24,10 @@ static bool is_news(const struct steward *steward, const struct death *death)
 	const struct death *first = &steward->coroner.first;
 	bool crashed = WIFSIGNALED(death->status) && WTERMSIG(death->status) != SIGKILL;
 
-	/* A run inside the job ends its own helpers with SIGKILL. */
-	if (death->at_ns >= ending->ordered_ns || text_after(death->name, "gpudibs-"))
+	/* A run inside the job ends its own helpers with SIGKILL, some before they have a name. */
+	if (death->at_ns >= ending->ordered_ns ||
+	    (death_may_be_oom(death) && text_after(death->name, "gpudibs") &&
+	     death->pid != steward->run->record->job.pid))
 		return false;
 	return !first->pid || ending->orphans == ORPHANS_WAIT ||
 	       death->at_ns < first->at_ns + (crashed ? STRAGGLER_NS : 0);
@@ -78,6 +80,7 @@ void steward_open(struct steward *steward, const struct run *run, struct ending 
 		.oom_open_ns = clock_after(OOM_OPEN_NS),
 	};
 	steward->due_ns = steward->oom_open_ns;
+	coroner_resume(&steward->coroner);
 	scout_open(&steward->scout, job, tracer_fd);
 	ledger_init(&steward->ledger, run->record->id);
 	shm_watch_open(&steward->shm, shm_open_dir(private_shm ? job : 0), &steward->scout);
@@ -174,6 +177,7 @@ void steward_conclude(struct steward *steward)
 	const struct segments *segments = &steward->shm.segments;
 
 	shm_watch_catch_up(&steward->shm);
+	scout_finish(&steward->scout);
 	coroner_conclude(&steward->coroner, steward->ending->ordered_ns);
 	if (steward->shm.gauge.known) {
 		run->record->bill.peak_shm_bytes = reading_of(steward->shm.gauge.peak_bytes);

@@ -9,7 +9,7 @@
 
 #include "base/scoped.h"
 
-#define BUFFER_BYTES (1 << 20)
+#define BUFFER_BYTES (4 << 20)
 #define PAYLOAD_AT (NLMSG_HDRLEN + sizeof(struct cn_msg))
 
 static int command(int fd, enum proc_cn_mcast_op operation)
@@ -47,7 +47,8 @@ int connector_open(void)
 
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return -errno;
-	setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ BUFFER_BYTES }, sizeof(int));
+	if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){ BUFFER_BYTES }, sizeof(int)) < 0)
+		setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ BUFFER_BYTES }, sizeof(int));
 	if (command(fd, PROC_CN_MCAST_LISTEN) < 0 || !hears_us(fd))
 		return -ENOTSUP;
 	return take_fd(&fd);
@@ -61,7 +62,7 @@ void connector_close(int *fd)
 	close_fd(fd);
 }
 
-/* Returns false for threads, and for what else we have no use. */
+/* Returns false for what we have no use for, which is most news of threads. */
 static bool translate(const struct proc_event *event, struct notice *ret)
 {
 	const typeof(event->event_data) *data = &event->event_data;
@@ -83,10 +84,10 @@ static bool translate(const struct proc_event *event, struct notice *ret)
 		memcpy(ret->name, data->comm.comm, sizeof(ret->name) - 1);
 		return data->comm.process_pid == ret->pid;
 	case PROC_EVENT_EXIT:
-		ret->kind = NOTICE_END;
 		ret->pid = data->exit.process_tgid;
+		ret->kind = data->exit.process_pid == ret->pid ? NOTICE_END : NOTICE_THREAD_FAILURE;
 		ret->status = (int)data->exit.exit_code;
-		return data->exit.process_pid == ret->pid;
+		return ret->kind == NOTICE_END || ret->status;
 	default:
 		return false;
 	}

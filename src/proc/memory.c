@@ -144,7 +144,8 @@ static bool read_limit(struct memory_limit *limit, const struct dialect *dialect
 	(void)file_read(limit->dir_fd, "memory.stat", stat, sizeof(stat));
 
 	uint64_t cache_bytes = parse_field(stat, dialect->active).value +
-			       parse_field(stat, dialect->inactive).value;
+			       parse_field(stat, dialect->inactive).value +
+			       parse_field(stat, "slab_reclaimable").value;
 
 	limit->used_bytes = minus_or_zero(charged_bytes, cache_bytes);
 	if (peak_bytes > limit->peak_bytes)
@@ -172,9 +173,10 @@ bool memory_was_reached(const struct memory_groups *groups, struct memory_limit 
 {
 	const char *events = dialects[groups->unified].kills;
 
-	/* The count takes in the groups below, so it is heeded only where there is no peak. */
-	if (groups->unified && faccessat(limit->dir_fd, "memory.peak", F_OK, 0) < 0 &&
-	    file_read_field(limit->dir_fd, events, "oom").value)
+	/* The file cache alone takes the peak to the limit, and the count takes in groups below. */
+	if (groups->unified && !file_read_field(limit->dir_fd, events, "oom").value)
+		return false;
+	if (groups->unified && faccessat(limit->dir_fd, "memory.peak", F_OK, 0) < 0)
 		limit->peak_bytes = limit->limit_bytes;
 	return limit->peak_bytes >= limit->limit_bytes - limit->limit_bytes / 16;
 }

@@ -16,7 +16,8 @@ struct fault {
 enum notice_kind {
 	NOTICE_BIRTH,
 	NOTICE_NAME, /* Empty after an exec, whose name has to be looked up. */
-	NOTICE_END,
+	NOTICE_END,  /* From the connector, that of its first thread. */
+	NOTICE_THREAD_FAILURE,
 	NOTICE_GAP, /* Some were lost. */
 };
 

@@ -27,10 +27,27 @@ static void recount(struct oom_tally *tally, struct reading count)
 	reading_raise(&tally->count, count);
 }
 
+static void read_log(struct oom_watch *watch)
+{
+	char record[RECORD_BYTES];
+	struct oom_victim victim;
+
+	/* EPIPE: some records were overwritten, and the next read goes on after them. */
+	for (ssize_t length; (length = read(watch->log_fd, record, sizeof(record) - 1)) > 0 ||
+			     (length < 0 && errno == EPIPE);) {
+		record[length < 0 ? 0 : length] = '\0';
+		if (oom_parse_record(record, &victim) < 0)
+			continue;
+		victim.read_ns = clock_now_ns();
+		watch->victims[watch->victim_count++ % OOM_VICTIMS_MAX] = victim;
+	}
+}
+
 void oom_count(struct oom_watch *watch)
 {
 	recount(&watch->group, memory_group_kills(&watch->groups));
 	recount(&watch->machine, memory_machine_kills());
+	read_log(watch);
 }
 
 void oom_open(struct oom_watch *watch)
@@ -79,25 +96,11 @@ int oom_parse_record(const char *record, struct oom_victim *ret)
 	return 0;
 }
 
-static void read_log(struct oom_watch *watch)
-{
-	char record[RECORD_BYTES];
-
-	/* EPIPE: some records were overwritten, and the next read goes on after them. */
-	for (ssize_t length; (length = read(watch->log_fd, record, sizeof(record) - 1)) > 0 ||
-			     (length < 0 && errno == EPIPE);) {
-		record[length < 0 ? 0 : length] = '\0';
-		watch->victim_count +=
-			oom_parse_record(record,
-					 &watch->victims[watch->victim_count % OOM_VICTIMS_MAX]) ==
-			0;
-	}
-}
-
-static bool take_victim(struct oom_watch *watch, pid_t pid, struct oom_victim *ret)
+/* A record from before the birth is of an earlier owner of the pid. */
+static bool take_victim(struct oom_watch *watch, pid_t pid, int64_t born_ns, struct oom_victim *ret)
 {
 	for (size_t i = 0; i < OOM_VICTIMS_MAX; i++) {
-		if (watch->victims[i].pid == pid) {
+		if (watch->victims[i].pid == pid && watch->victims[i].read_ns >= born_ns) {
 			*ret = watch->victims[i];
 			watch->victims[i].pid = 0;
 			return true;
@@ -138,18 +141,18 @@ static void find_limit(struct oom_watch *watch, struct oom_evidence *evidence)
 		text_set(evidence->group, reached->group);
 		evidence->limit_bytes = reading_of(reached->limit_bytes);
 		evidence->peak_bytes = reading_of(reached->peak_bytes);
-	} else if (!evidence->victim.by_limit) {
+	} else if (!evidence->victim.by_limit && evidence->proof == OOM_LOG) {
 		evidence->limit_bytes = memory_of_machine("MemTotal:");
 	}
 }
 
-void oom_inquire(struct oom_watch *watch, pid_t pid, bool killed, struct oom_evidence *ret)
+void oom_inquire(struct oom_watch *watch, pid_t pid, int64_t born_ns, bool killed,
+		 struct oom_evidence *ret)
 {
 	*ret = (struct oom_evidence){ 0 };
 	oom_count(watch);
-	read_log(watch);
 
-	bool logged = take_victim(watch, pid, &ret->victim);
+	bool logged = take_victim(watch, pid, born_ns, &ret->victim);
 
 	if (!logged && log_is_whole(watch))
 		return;

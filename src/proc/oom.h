@@ -16,6 +16,7 @@ struct oom_victim {
 	pid_t pid;
 	bool by_limit; /* Of a control group, and not for want of memory on the machine. */
 	struct reading resident_bytes;
+	int64_t read_ns;
 };
 
 struct oom_evidence {
@@ -50,7 +51,8 @@ void oom_close(struct oom_watch *watch);
 void oom_count(struct oom_watch *watch);
 
 /* For a process that has just ended. Unless we know that it was @killed, it uses up no kill. */
-void oom_inquire(struct oom_watch *watch, pid_t pid, bool killed, struct oom_evidence *ret);
+void oom_inquire(struct oom_watch *watch, pid_t pid, int64_t born_ns, bool killed,
+		 struct oom_evidence *ret);
 
 /* Takes a record of /dev/kmsg. */
 int oom_parse_record(const char *record, struct oom_victim *ret);

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/scoped.h"
+#include "base/text.h"
 
 /* As proc_pid_stat(5) counts. */
 #define STAT_NAME 2
@@ -20,11 +21,22 @@ struct pidfd_facts {
 #define GET_FACTS _IOWR(0xff, 11, struct pidfd_facts)
 #define FACT_EXIT (UINT64_C(1) << 3)
 
+/* To those who may not trace a process, such as one under sudo, its status is shown as 0. */
+static bool is_hidden(pid_t pid)
+{
+	char path[64], target;
+
+	text_format(path, "/proc/%d/exe", pid);
+	return readlink(path, &target, 1) < 0 && errno == EACCES;
+}
+
 int remains_read_zombie(struct process_ref ref, struct process *ret, int *ret_status)
 {
 	struct process process;
 	char stat[1024];
 
+	if (is_hidden(ref.pid))
+		return -EACCES;
 	if (process_read_file(ref.pid, "stat", stat, sizeof(stat)) < 0 ||
 	    process_parse_stat(stat, &process) < 0 || !process_same(process.ref, ref))
 		return -ESRCH;

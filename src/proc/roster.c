@@ -1,5 +1,6 @@
 #include "proc/roster.h"
 
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
@@ -10,8 +11,6 @@
 #include "proc/remains.h"
 
 #define LINGER_NS (2 * SEC)
-/* The connector, and a pidfd's record of the exit, can be a moment behind its wake-up. */
-#define STATUS_WAIT_NS (20 * MSEC)
 #define SPARE_FDS 128
 
 void roster_open(struct roster *roster)
@@ -80,11 +79,21 @@ static bool is_entry_of(const struct entry *entry, const struct process *process
 	return !entry->ref.start_ticks || process_same(entry->ref, process->ref);
 }
 
+void roster_set_parent(struct roster *roster, struct entry *entry, pid_t parent)
+{
+	struct entry *above = roster_find(roster, parent);
+
+	entry->parent = parent;
+	if (above)
+		above->has_children = true;
+}
+
 static void update(struct roster *roster, struct entry *entry, const struct process *process)
 {
 	roster->changes += !entry->ref.start_ticks;
 	entry->ref = process->ref;
 	text_set(entry->name, process->name);
+	roster_set_parent(roster, entry, process->parent);
 }
 
 void roster_admit(struct roster *roster, const struct process *process, int pidfd)
@@ -113,12 +122,27 @@ void roster_rename(struct entry *entry, const char *name)
 	text_set(entry->name, name);
 }
 
+/* News of a death can be overtaken by that of the parent who reaped it, and failed for it. */
+static void backdate_children(struct roster *roster, const struct entry *parent)
+{
+	for (size_t i = 0; parent->has_children && i < roster->count; i++) {
+		struct entry *child = &roster->entries[i];
+
+		if (child->parent != parent->ref.pid || child->told ||
+		    kill(child->ref.pid, 0) == 0 || errno != ESRCH)
+			continue;
+		child->ended_ns = earlier(child->ended_ns ?: NEVER, parent->ended_ns - 1);
+		child->due_ns = clock_after(roster->status_wait_ns);
+	}
+}
+
 static void tell(struct roster *roster, struct entry *entry, struct death death)
 {
 	entry->ended_ns = entry->ended_ns ?: death.at_ns;
 	entry->due_ns = clock_after(LINGER_NS);
 	entry->told = true;
 	let_go(roster, entry);
+	backdate_children(roster, entry);
 	roster->changes += entry->ref.start_ticks != 0;
 
 	death.pid = entry->ref.pid;
@@ -149,11 +173,17 @@ static bool examine(struct roster *roster, struct entry *entry)
 	if (remains_read_zombie(entry->ref, &zombie, &status) == 0) {
 		text_set(entry->name, zombie.name);
 	} else if (remains_read_pidfd(entry->pidfd, &status) < 0 && !entry->left_well) {
-		entry->due_ns = entry->ended_ns + STATUS_WAIT_NS;
+		entry->due_ns = clock_after(roster->status_wait_ns);
 		return false;
 	}
 	roster_end(roster, entry, entry->ended_ns, status, NULL);
 	return true;
+}
+
+static void settle(struct roster *roster, struct entry *entry)
+{
+	if (!examine(roster, entry))
+		tell(roster, entry, (struct death){ 0 });
 }
 
 void roster_hear(struct roster *roster)
@@ -183,8 +213,7 @@ static bool revisit(struct roster *roster, struct entry *entry, int64_t now_ns)
 		return there && process.ended;
 	}
 	if (entry->ended_ns) {
-		if (!examine(roster, entry))
-			tell(roster, entry, (struct death){ 0 });
+		settle(roster, entry);
 		return true;
 	}
 
@@ -193,7 +222,7 @@ static bool revisit(struct roster *roster, struct entry *entry, int64_t now_ns)
 		now_ns + between(MSEC, now_ns - entry->born_ns, entry->pidfd < 0 ? SEC : 60 * SEC);
 	if (there)
 		update(roster, entry, &process);
-	if (entry->pidfd < 0 && (!there || process.ended))
+	if (!roster->traced && entry->pidfd < 0 && (!there || process.ended))
 		(void)examine(roster, entry);
 	return true;
 }
@@ -212,6 +241,28 @@ void roster_tidy(struct roster *roster, int64_t now_ns)
 		if (roster->entries[i].due_ns)
 			roster->entries[kept++] = roster->entries[i];
 	roster->count = kept;
+}
+
+static bool is_awaited(const struct entry *entry)
+{
+	return entry->ended_ns && !entry->told;
+}
+
+int64_t roster_awaits_ns(const struct roster *roster)
+{
+	int64_t until_ns = 0;
+
+	for (size_t i = 0; i < roster->count; i++)
+		if (is_awaited(&roster->entries[i]))
+			until_ns = later(until_ns, roster->entries[i].due_ns);
+	return until_ns;
+}
+
+void roster_settle(struct roster *roster)
+{
+	for (size_t i = 0; i < roster->count; i++)
+		if (is_awaited(&roster->entries[i]))
+			settle(roster, &roster->entries[i]);
 }
 
 void roster_list_living(const struct roster *roster, struct process_list *ret)

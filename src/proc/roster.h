@@ -19,16 +19,19 @@ struct death {
 struct entry {
 	struct process_ref ref; /* With no start time until /proc has shown it. */
 	char name[16];
+	pid_t parent;
 	int pidfd;
 	int64_t born_ns, ended_ns, due_ns;
 	bool left_well; /* Its first thread did, at least. */
-	bool told;
+	bool has_children, told;
 };
 
 struct roster {
 	/* For the caller to set. */
 	void (*on_death)(const struct death *death, void *data);
 	void *data;
+	int64_t status_wait_ns; /* For the status of one that has gone. */
+	bool traced;		/* Every death is brought to us, with more than a zombie shows. */
 
 	struct entry *entries; /* By pid. Adding one moves the others. */
 	size_t count;
@@ -48,6 +51,7 @@ struct entry *roster_add(struct roster *roster, pid_t pid, int64_t born_ns);
 /* Lists @process, if it is not listed, and takes over @pidfd, which may be negative. */
 void roster_admit(struct roster *roster, const struct process *process, int pidfd);
 
+void roster_set_parent(struct roster *roster, struct entry *entry, pid_t parent);
 void roster_rename(struct entry *entry, const char *name);
 
 /* Tells of the death, unless that has been done. @fault may be NULL. */
@@ -59,6 +63,12 @@ void roster_hear(struct roster *roster);
 
 /* Keeps names fresh, gives up on statuses that will not come, and forgets the dead. */
 void roster_tidy(struct roster *roster, int64_t now_ns);
+
+/* Until when a status may yet come for one that has gone, or 0. */
+int64_t roster_awaits_ns(const struct roster *roster);
+
+/* Tells of all that have gone, with or without a status. */
+void roster_settle(struct roster *roster);
 
 /* Oldest pid first. */
 void roster_list_living(const struct roster *roster, struct process_list *ret);

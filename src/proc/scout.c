@@ -16,6 +16,11 @@
 #define NOTICES_MAX 4096
 /* Beyond this many new pids, to walk the tree is cheaper. */
 #define PIDS_MAX 4096
+/* For a fork that was held up for two looks, and a pid that was reused at once. */
+#define WALK_NS (5 * SEC)
+/* The parent is woken first, and then the dying process has to get a processor again to say so. */
+#define CONNECTOR_WAIT_NS (500 * MSEC)
+#define PIDFD_WAIT_NS (20 * MSEC)
 
 static pid_t read_last_pid(const struct scout *scout)
 {
@@ -26,26 +31,32 @@ static pid_t read_last_pid(const struct scout *scout)
 		       : 0;
 }
 
+static void open_feed(struct scout *scout, int tracer_fd)
+{
+	scout->roster.traced = tracer_fd >= 0;
+	scout->feed_fd = tracer_fd >= 0 ? tracer_fd : connector_open();
+	scout->roster.status_wait_ns = scout->feed_fd >= 0 ? CONNECTOR_WAIT_NS : PIDFD_WAIT_NS;
+	scout->must_walk = true;
+}
+
 void scout_open(struct scout *scout, pid_t first, int tracer_fd)
 {
 	struct process process;
 
 	roster_open(&scout->roster);
-	scout->traced = tracer_fd >= 0;
-	scout->feed_fd = scout->traced ? tracer_fd : connector_open();
+	open_feed(scout, tracer_fd);
 	scout->last_pid_fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC);
-	scout->must_walk = !scout->traced;
 	scout->look_ns = clock_after(LOOK_LEAST_NS);
 	if (process_read(first, &process) == 0)
 		roster_admit(&scout->roster, &process,
-			     scout->traced ? -1 : process_open_pid(first));
+			     scout->roster.traced ? -1 : process_open_pid(first));
 	else
 		(void)roster_add(&scout->roster, first, clock_now_ns());
 }
 
 void scout_close(struct scout *scout)
 {
-	if (!scout->traced)
+	if (!scout->roster.traced)
 		connector_close(&scout->feed_fd);
 	close_fd(&scout->feed_fd);
 	close_fd(&scout->last_pid_fd);
@@ -61,14 +72,30 @@ static bool take_birth(struct scout *scout, const struct notice *notice)
 	/* A look may have been quicker, and the tracer also says this when a stop is over. */
 	if (entry && (!entry->ended_ns || entry->ended_ns > notice->at_ns))
 		return true;
-	if (!scout->traced && (!parent || (parent->ended_ns && parent->ended_ns < notice->at_ns)))
+	if (!scout->roster.traced &&
+	    (!parent || (parent->ended_ns && parent->ended_ns < notice->at_ns)))
 		return false;
 
-	text_set(name, scout->traced ? notice->name : parent->name);
+	text_set(name, scout->roster.traced ? notice->name : parent->name);
 	entry = roster_add(&scout->roster, notice->pid, notice->at_ns);
-	if (entry)
+	if (entry) {
 		text_set(entry->name, name);
+		roster_set_parent(&scout->roster, entry, notice->parent);
+	}
 	return true;
+}
+
+/* A first thread may leave the others running, and it also ends when one of them calls exec. */
+static bool outlives_first_thread(struct scout *scout, const struct entry *entry)
+{
+	struct process process;
+
+	if (scout->roster.traced || entry->ended_ns)
+		return false;
+	if (entry->pidfd < 0 && process_read(entry->ref.pid, &process) == 0 && !process.ended &&
+	    (!entry->ref.start_ticks || process_same(entry->ref, process.ref)))
+		roster_admit(&scout->roster, &process, process_open(process.ref));
+	return entry->pidfd >= 0;
 }
 
 /* Returns whether it was about the tree. */
@@ -79,21 +106,32 @@ static bool take_notice(struct scout *scout, const struct notice *notice)
 	scout->must_walk |= notice->kind == NOTICE_GAP;
 	if (notice->kind == NOTICE_BIRTH)
 		return take_birth(scout, notice);
-	if (!entry && scout->traced)
+	if (!entry && scout->roster.traced)
 		entry = roster_add(&scout->roster, notice->pid, notice->at_ns);
 	if (!entry || entry->told)
 		return false;
 
 	if (notice->kind == NOTICE_NAME || *notice->name)
 		roster_rename(entry, notice->name);
-	if (notice->kind != NOTICE_END)
+	if (notice->kind != NOTICE_END &&
+	    !(notice->kind == NOTICE_THREAD_FAILURE && entry->left_well))
 		return true;
-	/* The connector speaks of one thread, and the others may yet crash. */
-	if (notice->status == 0 && entry->pidfd >= 0 && !entry->ended_ns)
+	if (notice->status == 0 && outlives_first_thread(scout, entry))
 		entry->left_well = true;
 	else
 		roster_end(&scout->roster, entry, notice->at_ns, notice->status, &notice->fault);
 	return true;
+}
+
+/* The tracer leaves with the last of the tree. If it has gone sooner, it was killed. */
+static void lose_tracer(struct scout *scout)
+{
+	scoped(process_list_clear) struct process_list living;
+
+	close_fd(&scout->feed_fd);
+	roster_list_living(&scout->roster, &living);
+	if (living.count)
+		open_feed(scout, -1);
 }
 
 static void hear_feed(struct scout *scout)
@@ -103,7 +141,7 @@ static void hear_feed(struct scout *scout)
 	int r = 0;
 
 	for (int i = 0; scout->feed_fd >= 0 && i < NOTICES_MAX; i++) {
-		r = (scout->traced ? tracer_read : connector_read)(scout->feed_fd, &notice);
+		r = (scout->roster.traced ? tracer_read : connector_read)(scout->feed_fd, &notice);
 		if (r < 0)
 			break;
 		rest_ns = take_notice(scout, &notice) ? OWN_NEWS_REST_NS
@@ -111,10 +149,8 @@ static void hear_feed(struct scout *scout)
 	}
 	if (rest_ns)
 		scout->deaf_until_ns = clock_after(rest_ns);
-	if (r == -EPIPE) {
-		close_fd(&scout->feed_fd);
-		scout->must_walk = true;
-	}
+	if (r == -EPIPE)
+		lose_tracer(scout);
 }
 
 static bool admit_walked(const struct process *process, void *data)
@@ -159,22 +195,20 @@ static void look(struct scout *scout)
 {
 	/* Each pid is tried twice: a fork takes its number before it shows in /proc. */
 	pid_t last = read_last_pid(scout), pid = scout->older_last_pid;
-	bool walk = scout->must_walk || !last || last < scout->last_pid || last - pid > PIDS_MAX;
+	bool walk = scout->must_walk || !last || last < scout->last_pid || last - pid > PIDS_MAX ||
+		    clock_now_ns() >= scout->walk_ns;
 
 	while (!walk && pid < last)
 		walk = try_pid(scout, ++pid) < 0;
-	if (walk)
+	if (walk) {
 		(void)tree_walk(scout->root, admit_walked, scout);
+		scout->walk_ns = clock_after(WALK_NS);
+	}
 
 	/* So is a walk, which misses those that change parents under it. */
 	scout->must_walk = last < scout->last_pid || !scout->last_pid;
 	scout->older_last_pid = scout->must_walk ? last : scout->last_pid;
 	scout->last_pid = last;
-}
-
-static bool is_exact(const struct scout *scout)
-{
-	return scout->traced && scout->feed_fd >= 0;
 }
 
 static void hear(struct scout *scout)
@@ -186,7 +220,7 @@ static void hear(struct scout *scout)
 void scout_catch_up(struct scout *scout)
 {
 	hear_feed(scout);
-	if (!is_exact(scout))
+	if (!scout->roster.traced)
 		look(scout);
 	hear(scout);
 }
@@ -202,7 +236,7 @@ void scout_advance(struct scout *scout, const struct pollfd fds[SCOUT_FDS])
 
 	int64_t start_ns = pace_start_ns();
 
-	if (!is_exact(scout))
+	if (!scout->roster.traced)
 		look(scout);
 	roster_tidy(&scout->roster, now_ns);
 
@@ -212,6 +246,16 @@ void scout_advance(struct scout *scout, const struct pollfd fds[SCOUT_FDS])
 				     scout->feed_fd >= 0
 					     ? LOOK_MOST_NS
 					     : between(LOOK_LEAST_NS, quiet_ns / 16, LOOK_MOST_NS));
+}
+
+void scout_finish(struct scout *scout)
+{
+	hear(scout);
+	for (int64_t until_ns;
+	     scout->feed_fd >= 0 && (until_ns = roster_awaits_ns(&scout->roster)) > clock_now_ns();
+	     hear(scout))
+		clock_poll(&(struct pollfd){ scout->feed_fd, POLLIN, 0 }, 1, until_ns);
+	roster_settle(&scout->roster);
 }
 
 bool scout_recognises(const struct scout *scout, pid_t pid)
@@ -260,7 +304,7 @@ int64_t scout_prepare(const struct scout *scout, struct pollfd ret[SCOUT_FDS])
 
 enum exit_source scout_source(const struct scout *scout)
 {
-	if (scout->traced)
+	if (scout->roster.traced)
 		return EXITS_FROM_TRACE;
 	return scout->feed_fd >= 0 ? EXITS_FROM_CONNECTOR : remains_probe();
 }

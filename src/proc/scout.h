@@ -18,13 +18,12 @@ struct scout {
 	const void *helper_data;
 
 	int feed_fd;
-	bool traced;
 	int64_t deaf_until_ns;
 
 	int last_pid_fd;
 	pid_t last_pid, older_last_pid;
 	bool must_walk;
-	int64_t look_ns;
+	int64_t look_ns, walk_ns;
 	struct pace pace;
 };
 
@@ -37,6 +36,9 @@ void scout_advance(struct scout *scout, const struct pollfd fds[SCOUT_FDS]);
 
 /* Finds all that can be found now, whatever it costs. */
 void scout_catch_up(struct scout *scout);
+
+/* For when the job is over: tells of the deaths whose news is still on its way. */
+void scout_finish(struct scout *scout);
 
 /* Whether @pid is, or lately was, in the tree. It changes nothing. */
 bool scout_recognises(const struct scout *scout, pid_t pid);
