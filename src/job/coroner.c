@@ -66,6 +66,19 @@ void coroner_resume(struct coroner *coroner)
 	for (size_t i = 0; i < record->event_count; i++)
 		if (record->events[i].kind == EVENT_WORKER_DEATH)
 			note_fatal(coroner, &record->events[i]);
+	coroner->inherited_count = record->event_count;
+}
+
+/* A zombie may outlast the keeper that told of it. */
+static bool was_told(const struct coroner *coroner, const struct death *death)
+{
+	const struct event *events = coroner->journal->record->events;
+
+	for (size_t i = 0; i < coroner->inherited_count; i++)
+		if (events[i].kind == EVENT_WORKER_DEATH && events[i].pid == death->pid &&
+		    events[i].at_ns >= death->born_ns)
+			return true;
+	return false;
 }
 
 static void tell_of_signal(struct coroner *coroner, const struct death *death,
@@ -154,6 +167,8 @@ void coroner_hear(struct coroner *coroner, const struct death *death)
 		hold_exit(coroner, death);
 		return;
 	}
+	if (was_told(coroner, death))
+		return;
 	if (death_may_be_oom(death))
 		oom_inquire(coroner->oom, death->pid, death->born_ns, death->status_known, &oom);
 	if (death->status_known && WTERMSIG(death->status) == SIGKILL && !oom.proof &&

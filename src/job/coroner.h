@@ -18,6 +18,7 @@ struct coroner {
 	struct event leader;	   /* The first of the latest cascade. */
 	int64_t last_fatal_ns;
 	bool blamed_shm;
+	size_t inherited_count; /* Of the record's events. */
 
 	/* Non-zero exits, in order, which matter only if the job fails. */
 	struct death exits[CORONER_EXITS_MAX];

@@ -57,21 +57,25 @@ struct entry *roster_find(const struct roster *roster, pid_t pid)
 
 struct entry *roster_add(struct roster *roster, pid_t pid, int64_t born_ns)
 {
+	struct entry *entry = roster_find(roster, pid);
 	size_t at;
 
-	if (array_find(roster->entries, roster->count, &pid, compare_pid, &at))
-		let_go(roster, &roster->entries[at]);
-	else if (roster->count == ROSTER_MAX || !array_insert(&roster->entries, &roster->count, at))
+	if (entry)
+		let_go(roster, entry);
+	else if (roster->count < ROSTER_MAX &&
+		 !array_find(roster->entries, roster->count, &pid, compare_pid, &at))
+		entry = array_insert(&roster->entries, &roster->count, at);
+	if (!entry)
 		return NULL;
 
 	roster->last_birth_ns = clock_now_ns();
-	roster->entries[at] = (struct entry){
+	*entry = (struct entry){
 		.ref.pid = pid,
 		.pidfd = -1,
 		.born_ns = born_ns,
 		.due_ns = roster->last_birth_ns + MSEC,
 	};
-	return &roster->entries[at];
+	return entry;
 }
 
 static bool is_entry_of(const struct entry *entry, const struct process *process)
