@@ -7,7 +7,7 @@
 #   make test-kernel       end-to-end tests on Linux $(KERNEL), under QEMU; $(KERNEL_TESTS) picks fewer
 #   make test-integration  tests with PyTorch and the vendors' tools, which are large downloads
 #   make test-hardware     tests on the first real NVIDIA GPU, which must be idle
-#   make bench             measure how soon an intruder is noticed
+#   make bench             measure how soon an intruder is noticed, and what supervision catches and costs
 #   make lint              check the layout of the code, and analyse it
 #   make format            lay the code out
 #   make clean             remove $(BUILD)
@@ -20,7 +20,7 @@ JOBS ?= $(shell nproc)
 # The end-to-end tests mostly wait on processes, so this need not follow the number of cores.
 TEST_JOBS ?= 4
 KERNEL ?= 6.1
-KERNEL_TESTS ?= tests/e2e $(wildcard tests/kernel)
+KERNEL_TESTS ?= tests/e2e tests/kernel
 # Emulated, the tests mostly compute, so this is little more than the cores that CI has.
 KERNEL_JOBS ?= 3
 # Debian's Python packages serve its own interpreter, which need not be the first on PATH.
@@ -43,6 +43,8 @@ CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 WITH_BUILD = GPUDIBS_BUILD="$(abspath $(BUILD))"
 WITH_PATH = PATH="$(abspath $(BUILD))/bin:$$PATH"
+IN_GUEST = $(if $1,$(WITH_BUILD) scripts/guest --kernel $(KERNEL) -- \
+	$(PYTHON) -m pytest -rfEs $2 $1 $(PYTEST_FLAGS))
 
 MAKEFLAGS += --no-print-directory
 # The targets share one build directory, and apt's lock.
@@ -74,11 +76,12 @@ test-e2e: all
 	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs -n $(TEST_JOBS) tests/e2e $(PYTEST_FLAGS)
 
 # Collecting the tests here leaves their byte code, which the guest would be slow to make.
+# Those of tests/kernel run the machine out of memory, so they get one to themselves.
 test-kernel: all
 	@scripts/packages $(E2E_PACKAGES)
 	@PYTHONDONTWRITEBYTECODE= $(PYTHON) -m pytest --collect-only $(KERNEL_TESTS) >/dev/null || true
-	$(WITH_BUILD) scripts/guest --kernel $(KERNEL) -- \
-		$(PYTHON) -m pytest -rfEs -n $(KERNEL_JOBS) $(KERNEL_TESTS) $(PYTEST_FLAGS)
+	$(call IN_GUEST,$(filter tests/kernel%,$(KERNEL_TESTS)))
+	$(call IN_GUEST,$(filter-out tests/kernel%,$(KERNEL_TESTS)),-n $(KERNEL_JOBS))
 
 test-integration: all
 	scripts/integration-env $(INTEGRATION_ENV)
@@ -91,6 +94,7 @@ test-hardware: all
 bench: all
 	@scripts/packages python3
 	$(WITH_PATH) $(PYTHON) bench/intruder.py
+	$(WITH_PATH) $(PYTHON) bench/supervision.py
 
 lint: lint-python lint-c
 
