@@ -17,6 +17,8 @@ add_library(gpudibs_core STATIC
   shm/gauge.c shm/names.c shm/private.c shm/segments.c shm/space.c shm/sweep.c shm/watch.c
   inspect/findings.c inspect/inspection.c inspect/look.c inspect/outline.c inspect/pipes.c
   inspect/survey.c inspect/view_json.c inspect/view_text.c
+  gpu/amd_sensors.c gpu/drm_clients.c gpu/drm_fdinfo.c gpu/drm_holders.c gpu/drm_load.c
+  gpu/drm_sysfs.c gpu/intel.c gpu/intel_card.c gpu/kfd_process.c gpu/ze_mask.c
   gpu/amd.c gpu/backend.c gpu/census.c gpu/cuda_mask.c gpu/hip_mask.c gpu/kfd_topology.c
   gpu/machine.c gpu/mask.c gpu/nodes.c gpu/nvidia.c gpu/nvml_library.c gpu/pci.c gpu/sampler.c
   gpu/nvidia_health.c

@@ -23,6 +23,15 @@ static inline void reading_raise(struct reading *peak, struct reading reading)
 		*peak = reading;
 }
 
+/* Up to @most. A sum with an unknown part is unknown. */
+static inline void reading_add(struct reading *sum, struct reading part, uint64_t most)
+{
+	if (!sum->known || !part.known)
+		*sum = (struct reading){ 0 };
+	else if (__builtin_add_overflow(sum->value, part.value, &sum->value) || sum->value > most)
+		sum->value = most;
+}
+
 static inline uint64_t minus_or_zero(uint64_t a, uint64_t b)
 {
 	return a > b ? a - b : 0;

@@ -1,34 +1,40 @@
-/* AMD GPUs, from sysfs. The vendor's libraries read these same files behind a changing ABI. */
+/*
+ * AMD GPUs: compute processes from KFD, the others from fdinfo, and the card from sysfs. The
+ * vendor's libraries read these same files behind a changing ABI.
+ */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 
-#include "base/array.h"
 #include "base/file.h"
 #include "base/scoped.h"
+#include "gpu/amd_sensors.h"
 #include "gpu/backend.h"
+#include "gpu/drm_clients.h"
+#include "gpu/drm_sysfs.h"
 #include "gpu/hip_mask.h"
-#include "gpu/kfd_topology.h"
+#include "gpu/kfd_process.h"
 #include "gpu/pci.h"
 
 #define KFD_PATH "/sys/class/kfd/kfd"
 
-/* Whoever opens /dev/kfd is listed on every GPU, often with a token allocation. */
-#define TOKEN_BYTES (32 * MIB)
 /* amdgpu counts its own reservation as used and does not say how large it is. */
 #define MI300_RESERVATION_BYTES (320 * MIB)
 
-struct client {
-	pid_t pid;
-	struct gpu_set queues; /* By device. */
+struct card {
+	int fd; /* The PCI device's directory, or negative. */
+	struct drm_gpu drm;
+	bool computes_in_gtt;
 };
 
 struct amd {
 	int kfd_fd;
 	struct kfd_node *nodes;
 	size_t node_count;
-	struct client *clients;
-	size_t client_count;
-	bool clients_known;
+	struct card cards[GPU_MAX]; /* One for each node. */
+	struct kfd_processes processes;
+	bool processes_stale;
+	struct drm_clients clients;
 };
 
 static int amd_open(struct error *error, void **ret)
@@ -58,31 +64,33 @@ static int amd_open(struct error *error, void **ret)
 	return r;
 }
 
-static ssize_t read_device_file(const struct kfd_node *node, const char *file, char *buffer,
-				size_t size)
+/* The render nodes of all partitions but the first belong to devices that have no files. */
+static int open_device(const struct kfd_node *node)
 {
-	char path[PATH_MAX];
+	int fd = node->partition ? -ENOENT
+				 : drm_sysfs_open("class/drm/renderD%" PRIu64 "/device",
+						  node->render_minor);
 
-	text_format(path, "%s/sys/class/drm/renderD%" PRIu64 "/device/%s", backend_sysroot(),
-		    node->render_minor, file);
-
-	ssize_t r = file_read(AT_FDCWD, path, buffer, size);
-
-	if (r != -ENOENT)
-		return r;
-	text_format(path, "%s/sys/bus/pci/devices/%s/%s", backend_sysroot(),
-		    pci_format(node->pci).text, file);
-	return file_read(AT_FDCWD, path, buffer, size);
+	return fd >= 0 ? fd : drm_sysfs_open("bus/pci/devices/%s", pci_format(node->pci).text);
 }
 
-static struct reading read_device_number(const struct kfd_node *node, const char *file)
+static struct card find_card(const struct kfd_node *node)
 {
-	struct reading reading = { 0 };
-	char content[32];
+	int fd = open_device(node);
+	struct reading vram = drm_sysfs_read(fd, "mem_info_vram_total", 1);
+	char mode[16];
+	/* A container that was given only the first partition sees no sibling. */
+	bool split = file_read(fd, "current_compute_partition", mode, sizeof(mode)) > 0 &&
+		     strstr(mode, "PX") && !text_after(mode, "SPX");
 
-	reading.known = read_device_file(node, file, content, sizeof(content)) > 0 &&
-			parse_number(content, INT64_MAX, &reading.value) == 0;
-	return reading;
+	return (struct card){
+		.fd = fd,
+		.drm = { node->pci, (unsigned int)node->render_minor, node->partitioned || split },
+		/* From Linux 6.10 KFD offers more than an APU's carve-out, and calls it all VRAM.
+		 */
+		.computes_in_gtt =
+			kfd_is_apu(node) && vram.known && node->memory_bytes.value > vram.value,
+	};
 }
 
 static bool dev_has(const char *name)
@@ -95,7 +103,9 @@ static bool dev_has(const char *name)
 
 static int amd_describe(void *backend, unsigned int device, struct gpu *gpu)
 {
-	const struct kfd_node *node = &((struct amd *)backend)->nodes[device];
+	struct amd *amd = backend;
+	const struct kfd_node *node = &amd->nodes[device];
+	struct card *card = &amd->cards[device];
 	char name[sizeof(gpu->is.name)];
 
 	/* A container that was given some of the render nodes still sees the whole topology. */
@@ -103,93 +113,148 @@ static int amd_describe(void *backend, unsigned int device, struct gpu *gpu)
 	if (!dev_has(gpu->node) && dev_has("dri"))
 		return -EPERM;
 
+	*card = find_card(node);
 	text_set(gpu->shared_node, "kfd");
 	text_set(gpu->is.pci, pci_format(node->pci).text);
 	text_format(gpu->is.id, "pci-%s-p%u", gpu->is.pci, node->partition);
 	if (node->unique_id)
 		text_format(gpu->is.uuid, "GPU-%016" PRIx64, node->unique_id);
-	if (read_device_file(node, "product_name", name, sizeof(name)) > 0)
+	if (file_read(card->fd, "product_name", name, sizeof(name)) > 0)
 		text_set(gpu->is.name, text_trim(name));
 	if (!*gpu->is.name)
 		text_format(gpu->is.name, "AMD device %04" PRIx64, node->device_id);
 	gpu->is.runtime_order = node->number + 1;
+	gpu->is.integrated = kfd_is_apu(node);
+	gpu->drives_display = drm_sysfs_drives_display(card->fd);
 	gpu->host_pids = true;
 	return 0;
 }
 
-static struct gpu_set read_queues(const struct amd *amd, int proc_fd, const char *pid)
-{
-	struct gpu_set devices = { 0 };
-	uint64_t queue, gpu_id;
-	char path[64];
-
-	text_format(path, "%s/queues", pid);
-
-	scoped_dir DIR *dir = file_open_dir(proc_fd, path);
-
-	for (const char *name; dir && (name = file_next_numbered(dir, &queue));) {
-		text_format(path, "%s/gpuid", name);
-		if (file_read_number(dirfd(dir), path, &gpu_id) < 0)
-			continue;
-		for (unsigned int i = 0; i < amd->node_count && i < GPU_MAX; i++)
-			if (amd->nodes[i].gpu_id == gpu_id)
-				gpu_set_add(&devices, i);
-	}
-	return devices;
-}
-
-static void amd_begin(void *backend)
+static void amd_begin(void *backend, unsigned int details)
 {
 	struct amd *amd = backend;
-	scoped_dir DIR *dir = file_open_dir(amd->kfd_fd, "proc");
-	uint64_t pid;
 
-	amd->client_count = 0;
-	amd->clients_known = false;
-	if (!dir)
-		return;
-	for (const char *name; (name = file_next_numbered(dir, &pid));) {
-		struct client *client = array_push(&amd->clients, &amd->client_count);
-
-		if (!client)
-			return;
-		*client = (struct client){ (pid_t)pid, read_queues(amd, dirfd(dir), name) };
-	}
-	amd->clients_known = true;
+	amd->processes_stale = true;
+	drm_clients_begin(&amd->clients, details);
 }
 
-static bool list_clients(const struct amd *amd, unsigned int device, struct snapshot *snapshot)
+/*
+ * KFD adopts a client on each GPU, whose fdinfo repeats KFD's memory and adds what is merely mapped
+ * from other GPUs. It is known by having no engine time: KFD's queues pass the scheduler by.
+ */
+static bool is_kfds(const struct amd *amd, const struct drm_client *client)
 {
-	unsigned int index = snapshot->gpu_count - 1;
-	uint64_t gpu_id = amd->nodes[device].gpu_id;
-	char path[64];
+	return !client->has_run &&
+	       (client->owner_holds_kfd || kfd_processes_have(&amd->processes, client->owner.pid));
+}
 
-	for (size_t i = 0; i < amd->client_count; i++) {
-		const struct client *client = &amd->clients[i];
-		struct reading vram = { 0 };
-
-		text_format(path, "proc/%d/vram_%" PRIu64, client->pid, gpu_id);
-		vram.known = file_read_number(amd->kfd_fd, path, &vram.value) == 0;
-		if (!gpu_set_has(client->queues, device) && vram.value <= TOKEN_BYTES) {
-			snapshot->gpus[index].overhead_bytes += vram.value;
+static bool list_drm_clients(const struct amd *amd, const struct card *card, unsigned int details,
+			     struct snapshot *snapshot)
+{
+	drm_client_foreach(client, &amd->clients, &card->drm) {
+		if (is_kfds(amd, client))
+			continue;
+		if (!drm_client_is_user(client)) {
+			snapshot->gpus[snapshot->gpu_count - 1].overhead_bytes +=
+				client->device_bytes.value;
 			continue;
 		}
 
-		struct usage *usage = snapshot_note_usage(snapshot, index, client->pid);
+		struct usage *usage = drm_client_charge(client, details, snapshot);
 
 		if (!usage)
 			return false;
-		usage->kinds = USAGE_COMPUTE;
-		usage->memory_bytes = vram;
+		usage->kinds = usage->kinds ?: USAGE_GRAPHICS;
 	}
-	return amd->clients_known && (gpu_id || !amd->client_count);
+	return true;
+}
+
+static void add_known(struct reading *sum, struct reading part)
+{
+	sum->known |= part.known;
+	reading_add(sum, reading_of(part.value), INT64_MAX);
+}
+
+/* Where both describe the same memory, the larger figure stands: they are never added. */
+static void charge_compute(const struct amd *amd, const struct card *card, struct reading bytes,
+			   struct usage *usage)
+{
+	drm_client_foreach(client, &amd->clients, &card->drm) {
+		if (client->owner.pid != usage->pid || !is_kfds(amd, client))
+			continue;
+		add_known(&usage->gtt_bytes, client->host_bytes);
+		if (card->computes_in_gtt)
+			add_known(&usage->memory_bytes, client->device_bytes);
+	}
+	reading_raise(card->computes_in_gtt ? &usage->gtt_bytes : &usage->memory_bytes, bytes);
+	usage->kinds |= USAGE_COMPUTE;
+	usage->utilization_percent = (struct reading){ 0 };
+}
+
+static bool list_kfd_processes(const struct amd *amd, unsigned int device,
+			       struct snapshot *snapshot)
+{
+	const struct kfd_node *node = &amd->nodes[device];
+	const struct card *card = &amd->cards[device];
+	unsigned int index = snapshot->gpu_count - 1;
+
+	for (size_t i = 0; i < amd->processes.count; i++) {
+		const struct kfd_process *process = &amd->processes.all[i];
+		struct reading bytes = kfd_process_bytes(amd->kfd_fd, process->pid, node);
+
+		if (!gpu_set_has(process->queues, device) && bytes.value <= TOKEN_BYTES) {
+			snapshot->gpus[index].overhead_bytes +=
+				card->computes_in_gtt ? 0 : bytes.value;
+			continue;
+		}
+
+		struct usage *usage = snapshot_note_usage(snapshot, index, process->pid);
+
+		if (!usage)
+			return false;
+		charge_compute(amd, card, bytes, usage);
+	}
+	return amd->processes.known && (node->gpu_id || !amd->processes.count);
+}
+
+static void read_memory(const struct kfd_node *node, const struct card *card, struct gpu *gpu)
+{
+	if (card->computes_in_gtt)
+		gpu->total_bytes = (struct reading){ 0 };
+	reading_raise(&gpu->total_bytes, drm_sysfs_read(card->fd, "mem_info_vram_total", 1));
+	gpu->used_bytes = drm_sysfs_read(card->fd, "mem_info_vram_used", 1);
+	gpu->gtt_total_bytes = drm_sysfs_read(card->fd, "mem_info_gtt_total", 1);
+	gpu->gtt_used_bytes = drm_sysfs_read(card->fd, "mem_info_gtt_used", 1);
+	if (kfd_is_mi300(node))
+		gpu->overhead_bytes += MI300_RESERVATION_BYTES;
+}
+
+/* The card's files speak for all its partitions together, which share only its heat and clocks. */
+static void read_card(const struct kfd_node *node, const struct card *card, unsigned int details,
+		      struct gpu *gpu)
+{
+	bool whole = !card->drm.partitioned;
+	bool asleep =
+		details & (SAMPLE_UTILIZATION | SAMPLE_SENSORS) && drm_sysfs_is_asleep(card->fd);
+
+	gpu->total_bytes = node->memory_bytes;
+	if (whole)
+		read_memory(node, card, gpu);
+	if (whole && details & SAMPLE_UTILIZATION)
+		gpu->utilization_percent =
+			asleep ? reading_of(0) : drm_sysfs_read(card->fd, "gpu_busy_percent", 1);
+	if (!asleep && details & SAMPLE_SENSORS)
+		gpu->sensors = amd_sensors_read(card->fd);
+	if (!whole)
+		gpu->sensors.power_mw = gpu->sensors.power_limit_mw = (struct reading){ 0 };
 }
 
 static void amd_sample(void *backend, unsigned int device, unsigned int details,
 		       struct snapshot *snapshot)
 {
-	const struct amd *amd = backend;
+	struct amd *amd = backend;
 	const struct kfd_node *node = &amd->nodes[device];
+	const struct card *card = &amd->cards[device];
 	struct gpu *gpu = &snapshot->gpus[snapshot->gpu_count - 1];
 	char path[64];
 
@@ -199,18 +264,16 @@ static void amd_sample(void *backend, unsigned int device, unsigned int details,
 		return;
 	}
 
-	gpu->processes_known = list_clients(amd, device, snapshot);
-	gpu->process_load_unsupported = true;
-	gpu->total_bytes = node->memory_bytes;
-	if (node->partitioned)
-		return; /* The device's own files speak for all its partitions together. */
+	drm_clients_read(&amd->clients, &card->drm);
+	if (amd->processes_stale)
+		kfd_processes_read(&amd->processes, amd->kfd_fd, amd->nodes, amd->node_count);
+	amd->processes_stale = false;
 
-	reading_raise(&gpu->total_bytes, read_device_number(node, "mem_info_vram_total"));
-	gpu->used_bytes = read_device_number(node, "mem_info_vram_used");
-	if (kfd_is_mi300(node))
-		gpu->overhead_bytes += MI300_RESERVATION_BYTES;
-	if (details & SAMPLE_UTILIZATION)
-		gpu->utilization_percent = read_device_number(node, "gpu_busy_percent");
+	/* Other users' graphics are closed to us, but show in the card's used memory. */
+	gpu->processes_known = list_drm_clients(amd, card, details, snapshot) &&
+			       list_kfd_processes(amd, device, snapshot);
+	gpu->process_load_unsupported = true;
+	read_card(node, card, details, gpu);
 }
 
 const struct backend_ops amd_backend = {

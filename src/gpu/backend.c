@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-const struct backend_ops *const backends[VENDOR_COUNT] = { &nvidia_backend, &amd_backend };
+const struct backend_ops *const backends[VENDOR_COUNT] = { &nvidia_backend, &amd_backend,
+							   &intel_backend };
 
 json_t *gpu_describe(const struct gpu_identity *gpu, unsigned int index)
 {

@@ -15,10 +15,13 @@ enum sample_detail {
 	SAMPLE_SENSORS = 1 << 4,
 	/* The throttles alone among the sensors; and the incidents since this was first asked. */
 	SAMPLE_HEALTH = 1 << 5,
+	/* The caller watches the device nodes, and nobody has opened one since it last asked. */
+	SAMPLE_NO_OPENS = 1 << 6,
 };
 
 struct backend_ops {
 	const char *name;
+	bool last_resort; /* Beside another vendor's GPUs, these have to be asked for by name. */
 
 	/*
 	 * Returns the number of devices, or -ENODEV if there is no such hardware. A back end lasts
@@ -27,8 +30,8 @@ struct backend_ops {
 	int (*open)(struct error *error, void **ret);
 	/* Fills in what does not change, or a fault. -EPERM: the device is not for us to use. */
 	int (*describe)(void *backend, unsigned int device, struct gpu *gpu);
-	/* Optional: reads what one round of sample() calls has in common. */
-	void (*begin)(void *backend);
+	/* Optional: starts a round of sample() calls, which may turn out to be none. */
+	void (*begin)(void *backend, unsigned int details);
 	/* Fills in the readings or a fault of the snapshot's last GPU, and adds its processes. */
 	void (*sample)(void *backend, unsigned int device, unsigned int details,
 		       struct snapshot *snapshot);
@@ -40,10 +43,10 @@ struct backend_ops {
 			  enum mask_form form);
 };
 
-extern const struct backend_ops nvidia_backend, amd_backend;
+extern const struct backend_ops nvidia_backend, amd_backend, intel_backend;
 
 /* In the order in which their GPUs are numbered. */
-#define VENDOR_COUNT 2U
+#define VENDOR_COUNT 3U
 extern const struct backend_ops *const backends[VENDOR_COUNT];
 
 static inline const char *gpu_vendor_name(const struct gpu_identity *gpu)

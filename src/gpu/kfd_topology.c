@@ -19,6 +19,18 @@ uint64_t kfd_property(const char *properties, const char *key)
 	return 0;
 }
 
+/* The topology has no flag for it. */
+bool kfd_is_apu(const struct kfd_node *node)
+{
+	static const uint64_t versions[] = { 70000,  80001,  90002,  90012,  100103,
+					     100303, 100305, 100306, 100307, 110003 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
+		if (node->gfx_version == versions[i])
+			return true;
+	return node->gfx_version / 100 == 1105;
+}
+
 bool kfd_parse_node(const char *properties, struct kfd_node *ret)
 {
 	uint64_t location = kfd_property(properties, "location_id");

@@ -22,6 +22,9 @@ static inline bool kfd_is_mi300(const struct kfd_node *node)
 	return node->gfx_version >= 90400 && node->gfx_version < 100000;
 }
 
+/* A Ryzen's graphics, which has no memory but the host's. */
+bool kfd_is_apu(const struct kfd_node *node);
+
 /* The value of @key in the text of a `properties` file, or 0. */
 uint64_t kfd_property(const char *properties, const char *key);
 

@@ -111,7 +111,7 @@ int machine_sample(struct machine *machine, const struct sample_request *request
 	snapshot->loads_pending = false;
 	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++)
 		if (machine->backends[vendor] && backends[vendor]->begin)
-			backends[vendor]->begin(machine->backends[vendor]);
+			backends[vendor]->begin(machine->backends[vendor], request->details);
 	for (unsigned int number = 0; number < machine->slot_count; number++)
 		sample_slot(machine, number, request, snapshot);
 	enter(machine, SLOT_NONE);

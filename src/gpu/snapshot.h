@@ -20,7 +20,9 @@ struct gpu_identity {
 	char uuid[GPU_ID_MAX];
 	char pci[24];
 	char name[96];
-	uint64_t runtime_order; /* The runtime sorts its devices by this; 0 if unknown. */
+	uint64_t runtime_order;	  /* The runtime sorts its devices by this; 0 if unknown. */
+	bool integrated;	  /* It is a processor's graphics. */
+	unsigned int extra_tiles; /* Beyond the first, where the runtime numbers each. */
 
 	bool has_parent; /* It is a MIG instance. */
 	unsigned int parent;
@@ -47,14 +49,16 @@ struct sensors {
 struct gpu {
 	struct gpu_identity is;
 	char node[24];	      /* The device node, below /dev. */
-	char shared_node[24]; /* One that users of any GPU of this vendor open. */
+	char shared_node[24]; /* Another that its users open, and maybe other GPUs' too. */
 	bool host_pids;	      /* The driver does not translate pids for containers. */
+	bool drives_display;  /* The kernel says so, even if we cannot see the display server. */
 
 	bool sampled;		   /* Asked about this time; if not, the rest is unknown. */
 	char fault[GPU_FAULT_MAX]; /* Why it gave no answer. */
 	bool partitioned;	   /* That is the fault, and it will not pass. */
 	bool processes_known;
-	bool process_load_unsupported;
+	bool processes_partial; /* Not all are known, but all that we may look at are listed. */
+	bool process_load_unsupported; /* For all but those whose entries have one. */
 	struct reading total_bytes, used_bytes, utilization_percent, energy_mj;
 	struct reading gtt_total_bytes, gtt_used_bytes; /* The host's memory, mapped for the GPU. */
 	struct sensors sensors;
@@ -102,6 +106,12 @@ struct snapshot {
 static inline bool gpu_answered(const struct gpu *gpu)
 {
 	return gpu->sampled && !*gpu->fault;
+}
+
+/* A processor's graphics draw a job's windows, whichever GPU it computes on. */
+static inline bool usage_is_a_window(const struct snapshot *snapshot, const struct usage *usage)
+{
+	return snapshot->gpus[usage->gpu].is.integrated && !(usage->kinds & USAGE_COMPUTE);
 }
 
 /* "power" for bit 0, and so on. */

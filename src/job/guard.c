@@ -118,19 +118,18 @@ static void weigh_load(struct guard *guard, const struct scene *scene, struct vi
 		       const struct usage *usage)
 {
 	const struct gpu *gpu = &scene->snapshot->gpus[visit->gpu];
-	struct reading load = gpu->process_load_unsupported ? gpu->utilization_percent
-							    : usage->utilization_percent;
+	bool by_gpu = gpu->process_load_unsupported && !usage->utilization_percent.known;
+	struct reading load = by_gpu ? gpu->utilization_percent : usage->utilization_percent;
 	bool works = load.known && load_add(&visit->load, visit->last_ns, load.value);
 	/* An AMD partition has no figure at all. */
-	bool unweighed =
-		gpu->process_load_unsupported &&
-		visit->last_ns - later(visit->first_ns, visit->load.read_ns) >= UNWEIGHED_NS;
+	bool unweighed = by_gpu && visit->last_ns - later(visit->first_ns, visit->load.read_ns) >=
+					   UNWEIGHED_NS;
 
 	if (!works && !unweighed)
 		return;
 
 	visit->load_matters = false;
-	if (gpu->process_load_unsupported)
+	if (by_gpu)
 		journal_add_for_gpus(guard->journal, EVENT_BLIND, gpu_set_of(visit->gpu),
 				     "the driver does not say whether a tolerated process is idle");
 	else
@@ -247,6 +246,7 @@ static void judge_usage(struct guard *guard, const struct scene *scene, const st
 	bool leased = gpu_set_has(guard->leased, usage->gpu);
 
 	if (!leased && kin == KIN_OWN && !guard->follows &&
+	    !usage_is_a_window(scene->snapshot, usage) &&
 	    !guard_is_delegated(guard, scene, usage->pid))
 		sight(guard, scene, EVENT_STRAY, usage);
 	if (!leased || kin == KIN_OWN)
@@ -269,7 +269,10 @@ static void judge_leased(struct guard *guard, const struct scene *scene, unsigne
 	};
 
 	if (!device->processes_known) {
-		guard_go_blind(guard, gpu_set_of(gpu), "the driver does not list its processes");
+		guard_go_blind(guard, gpu_set_of(gpu),
+			       device->processes_partial
+				       ? "its driver shows only the processes that we may inspect"
+				       : "the driver does not list its processes");
 		return;
 	}
 	guard->blind = gpu_set_minus(guard->blind, gpu_set_of(gpu));
@@ -305,7 +308,7 @@ void guard_judge(struct guard *guard, const struct scene *scene)
 			guard_go_blind(guard, gpu_set_of(gpu), device->fault);
 		if (!gpu_answered(device))
 			continue;
-		if (device->processes_known) {
+		if (device->processes_known || device->processes_partial) {
 			gpu_set_add(&guard->seen, gpu);
 			guard->seen_ns[gpu] = snapshot->taken_ns;
 		}

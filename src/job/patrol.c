@@ -11,6 +11,8 @@
 #define BURST_LASTS_NS (2 * SEC)
 /* However often nodes are opened, we wake for it no more often than this. */
 #define DEAF_NS (2 * MSEC)
+/* An open is announced before it is done, and the opener's clock shows it only at the next tick. */
+#define SETTLE_NS (10 * MSEC)
 #define REST_NS SEC
 #define HEALTH_NS SEC
 /* Each process's load costs milliseconds, and the mean of a long run needs few readings. */
@@ -102,6 +104,14 @@ static unsigned int take_steady_details(struct patrol *patrol, int64_t now_ns)
 	return details;
 }
 
+/* Whether the last look came after every open that there has been. */
+static bool has_heard_nothing(const struct patrol *patrol)
+{
+	return !patrol->tripwire.error &&
+	       patrol->asked_ns >
+		       later(patrol->leased_opened_ns, patrol->others_opened_ns) + SETTLE_NS;
+}
+
 static void ask(struct patrol *patrol, int64_t now_ns)
 {
 	bool summoned = now_ns >= patrol->summoned_ns;
@@ -127,6 +137,8 @@ static void ask(struct patrol *patrol, int64_t now_ns)
 		patrol->summoned_details = 0;
 		patrol->summoned_ns = NEVER;
 	}
+	if (!summoned && patrol->asked_ns && has_heard_nothing(patrol))
+		details |= SAMPLE_NO_OPENS;
 	patrol->in_burst = !steady;
 	patrol->asked_ns = now_ns;
 	sampler_ask(patrol->sampler, gpus, patrol->leased, details, patrol->forgive);

@@ -124,6 +124,7 @@ static void follow(struct sentry *sentry, const struct scene *scene)
 		const struct usage *usage = &snapshot->usages[i];
 
 		if (gpu_set_has(sentry->guard.leased, usage->gpu) ||
+		    usage_is_a_window(snapshot, usage) ||
 		    census_find(scene->census, usage->pid)->gone_ns ||
 		    guard_is_delegated(&sentry->guard, scene, usage->pid) ||
 		    guard_kinship(&sentry->guard, scene, usage) != KIN_OWN)

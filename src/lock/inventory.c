@@ -40,6 +40,8 @@ static int parse_gpu(const json_t *json, struct gpu *ret)
 	*ret = (struct gpu){
 		.is.vendor = (unsigned int)vendor,
 		.is.runtime_order = (uint64_t)json_get_count(json, "runtime_order", INT64_MAX),
+		.is.integrated = json_is_true(json_object_get(json, "integrated")),
+		.is.extra_tiles = (unsigned int)json_get_count(json, "extra_tiles", GPU_MAX),
 	};
 	text_set(ret->is.id, json_get_text(json, "id"));
 	text_set(ret->is.uuid, json_get_text(json, "uuid"));
@@ -83,6 +85,8 @@ void inventory_save(const struct state *state, const struct snapshot *machine)
 
 		json_put(&gpu, "runtime_order",
 			 json_reading(reading_of(machine->gpus[i].is.runtime_order)));
+		json_extend(&gpu, { "integrated", json_boolean(machine->gpus[i].is.integrated) },
+			    { "extra_tiles", json_integer(machine->gpus[i].is.extra_tiles) });
 		json_push(&gpus, gpu);
 	}
 

@@ -5,13 +5,13 @@ static bool drives_a_display(const struct scene *scene, unsigned int gpu)
 	snapshot_foreach_usage(usage, scene->snapshot, gpu)
 		if (tenant_is_display_server(census_find(scene->census, usage->pid)))
 			return true;
-	return false;
+	return scene->snapshot->gpus[gpu].drives_display;
 }
 
 bool occupancy_tolerates(const struct scene *scene, const struct usage *usage)
 {
 	const struct tenant *tenant = census_find(scene->census, usage->pid);
-	bool draws_on_desktop = usage->kinds == USAGE_GRAPHICS &&
+	bool draws_on_desktop = (usage->kinds | USAGE_MEDIA) == (USAGE_GRAPHICS | USAGE_MEDIA) &&
 				drives_a_display(scene, usage->gpu) &&
 				!board_lease_of(scene->board, &tenant->lineage);
 
@@ -31,7 +31,8 @@ struct occupancy occupancy_of(const struct scene *scene, unsigned int gpu)
 	const struct gpu *device = &scene->snapshot->gpus[gpu];
 	struct occupancy occupancy = { .state = OCCUPANCY_UNKNOWN };
 
-	if (!gpu_answered(device) || (!device->processes_known && !device->used_bytes.known))
+	if (!gpu_answered(device) ||
+	    (!device->processes_known && !device->processes_partial && !device->used_bytes.known))
 		return occupancy;
 
 	snapshot_foreach_usage(usage, scene->snapshot, gpu) {

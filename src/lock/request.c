@@ -22,6 +22,17 @@ static struct gpu_set made_by(const struct snapshot *machine, const char *vendor
 			  : snapshot_of_vendor(machine, (unsigned int)vendor);
 }
 
+/* A processor's own graphics are no match for a card. */
+static struct gpu_set cards_if_any(const struct snapshot *machine, struct gpu_set gpus)
+{
+	struct gpu_set cards = { 0 };
+
+	gpu_set_foreach(gpu, gpus)
+		if (!machine->gpus[gpu].is.integrated)
+			gpu_set_add(&cards, gpu);
+	return gpu_set_count(cards) ? cards : gpus;
+}
+
 /* What one vendor has to offer. */
 static struct demand offer(const struct scope *scope, unsigned int vendor)
 {
@@ -32,6 +43,9 @@ static struct demand offer(const struct scope *scope, unsigned int vendor)
 		mask_read(scope->machine, vendor, &demand.mask);
 		demand.masked_out = gpu_set_minus(gpus, gpu_list_to_set(&demand.mask.visible));
 	}
+	if (backends[vendor]->last_resort && !*demand.mask.source && !scope->request->ids &&
+	    !scope->outer)
+		gpus = cards_if_any(scope->machine, gpus);
 	demand.eligible = gpu_list_from_set(gpu_set_minus(gpus, demand.masked_out));
 	return demand;
 }
@@ -53,6 +67,8 @@ static struct demand best_offer(const struct scope *scope)
 	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++) {
 		struct demand demand = offer(scope, vendor);
 
+		if (backends[vendor]->last_resort && appeal(&best, scope->request->count))
+			continue;
 		if (appeal(&demand, scope->request->count) > appeal(&best, scope->request->count))
 			best = demand;
 	}

@@ -52,7 +52,8 @@ enum role role_of(const struct scene *scene, const struct usage *usage)
 
 	if (is_of_a_holder(scene->board, tenant, usage->gpu))
 		return ROLE_JOB;
-	if (board_lease_of(scene->board, &tenant->lineage))
+	if (board_lease_of(scene->board, &tenant->lineage) &&
+	    !usage_is_a_window(scene->snapshot, usage))
 		return ROLE_STRAY;
 	if (!holder)
 		return occupancy_tolerates(scene, usage) ? ROLE_TOLERATED : ROLE_UNLEASED;

@@ -38,7 +38,7 @@ BAD_OPTIONS = {
     "--no-lease --gpus 1": ("leave out --gpus",),
     "--vendor amd": ("no amd GPU", "leave out --vendor"),
     "--vendor amd --gpu-ids 0": ("nvidia", "leave out --vendor"),
-    "--vendor acme": ("'acme'", "nvidia or amd"),
+    "--vendor acme": ("'acme'", "nvidia, amd or intel"),
     "--wait soon": ("--wait", "'soon'", "90s"),
     "--wait -5": ("--wait", "90s"),
     "--timeout 5x": ("--timeout", "1h30m"),

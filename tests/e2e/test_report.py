@@ -64,7 +64,7 @@ def test_the_report_describes_the_run(simulate, model):
     assert 3 * GIB <= used["peak_memory_bytes"] < 4 * GIB
     assert 0 < used["mean_utilization"] <= 0.8
     assert pick(idle, "index", "mean_utilization") == (0, 0)
-    assert used["energy_j"] is None if "mi210" in model else used["energy_j"] > 0
+    assert used["energy_j"] > 0
 
 
 @pytest.mark.parametrize("options", [["--gpus", "none"], ["--no-lease"]])

@@ -101,7 +101,7 @@ const struct snapshot *sysroot_sample(void)
 		fail_msg("%s", error.text);
 
 	snapshot.gpu_count = snapshot.usage_count = 0;
-	amd_backend.begin(*backend);
+	amd_backend.begin(*backend, 0);
 	for (unsigned int device = 0; (int)device < count; device++) {
 		struct gpu gpu = { .sampled = true };
 

@@ -168,7 +168,7 @@ static void a_lease_is_of_one_vendor(void **state)
 static void an_unknown_vendor_has_no_gpus(void **state)
 {
 	check_refusal(machine_with(4, 0), NULL,
-		      &(struct refusal){ "", { .vendor = "intel" }, "has no intel GPU" });
+		      &(struct refusal){ "", { .vendor = "acme" }, "has no acme GPU" });
 }
 
 static void an_id_of_another_vendor_than_asked_for_blames_the_option(void **state)
