@@ -74,7 +74,8 @@ static bool clean_up_after(struct cleaner *cleaner, const struct legacy *legacy,
 	if (!legacy->this_boot)
 		return true;
 	cleaner->jobs++;
-	if (!legacy->this_namespace || process_read(getpid(), &self) < 0) {
+	if (!legacy->this_namespace || !legacy->first.start_ticks ||
+	    process_read(getpid(), &self) < 0) {
 		print_line("job %d (%s) ran in another PID namespace; run gpudibs clean there",
 			   legacy->first.pid, legacy->program);
 		return false;
@@ -102,27 +103,42 @@ static bool clean_up_after(struct cleaner *cleaner, const struct legacy *legacy,
 	return shm_sweep(segments, &sweep) == 0 && !sweep.survivors && !legacy->unreached;
 }
 
-static void consider(struct cleaner *cleaner, const char *id)
+static void consider(struct cleaner *cleaner, const struct shelf *shelf, const char *id)
 {
 	scoped(segments_close) struct segments segments;
 	scoped(legacy_clear) struct legacy legacy = { 0 };
 	scoped(ledger_close) struct ledger ledger;
 
 	(void)segments_open(&segments, shm_open_dir(0));
-	ledger_init(&ledger, id);
+	ledger_init_at(&ledger, shelf, id);
 
 	int r = ledger_take(&ledger, &segments, &legacy);
 
 	if (r == 0 && !clean_up_after(cleaner, &legacy, &segments))
 		r = -EBUSY;
-	/* One that a kill has cut short in its first line holds nothing. */
-	if ((r == 0 || r == -EBADMSG) && !cleaner->options->dry_run)
+	if (r == 0 && !cleaner->options->dry_run)
 		ledger_remove(&ledger);
-	if (r < 0 && r != -EBUSY && r != -EPERM && r != -ENOENT && r != -EBADMSG) {
+	if (r < 0 && r != -EBUSY && r != -EPERM && r != -ENOENT) {
 		say(TONE_PLAIN, "cannot read %s: %s", ledger.path,
-		    r == -EPROTO ? "a later gpudibs wrote it; use that one" : strerror(-r));
+		    r == -EPROTO    ? "a later gpudibs wrote it; use that one"
+		    : r == -EBADMSG ? "it is damaged; remove it"
+				    : strerror(-r));
 		cleaner->incomplete = true;
 	}
+}
+
+static void search(struct cleaner *cleaner, const struct shelf *shelf)
+{
+	scoped_dir DIR *dir = file_open_dir(AT_FDCWD, shelf->directory);
+
+	if (!dir) {
+		say(TONE_PLAIN, "cannot list %s, where jobs are recorded: %s", shelf->directory,
+		    strerror(errno));
+		cleaner->incomplete = true;
+	}
+	for (const char *name; dir && (name = file_next(dir));)
+		if (text_after(name, shelf->prefix))
+			consider(cleaner, shelf, text_after(name, shelf->prefix));
 }
 
 static int clean_main(const struct options *options)
@@ -135,16 +151,10 @@ static int clean_main(const struct options *options)
 		return EXIT_USAGE;
 	}
 
-	scoped_dir DIR *dir = file_open_dir(AT_FDCWD, ledger_directory());
+	struct shelf shelves[LEDGER_SHELVES_MAX];
 
-	if (!dir) {
-		say(TONE_PLAIN, "cannot list %s, where jobs are recorded: %s", ledger_directory(),
-		    strerror(errno));
-		return EXIT_FAILURE;
-	}
-	for (const char *name; (name = file_next(dir));)
-		if (text_after(name, LEDGER_PREFIX))
-			consider(&cleaner, text_after(name, LEDGER_PREFIX));
+	for (size_t i = ledger_shelves(shelves); i--;)
+		search(&cleaner, &shelves[i]);
 	if (!cleaner.jobs && !cleaner.incomplete)
 		puts("nothing to clean: no dead job of yours is on record");
 	return cleaner.incomplete;

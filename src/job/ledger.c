@@ -1,28 +1,62 @@
 #include "job/ledger.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/statfs.h>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "lock/state.h"
 
 #define VERSION 1
+#define NEW_NS (60 * SEC)
 #define OPEN_FLAGS (O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
 
-const char *ledger_directory(void)
+static const char *const ties[] = {
+	[TIE_NONE] = "none",
+	[TIE_FOREIGN] = "foreign",
+	[TIE_NAME] = "name",
+	[TIE_SIGHT] = "sight",
+};
+
+static size_t try_shelf(const char *directory, const char *name, struct shelf *ret)
+{
+	text_set(ret->directory, directory);
+	text_format(ret->prefix, "%s-job-", name);
+	return access(directory, W_OK) == 0;
+}
+
+size_t ledger_shelves(struct shelf ret[LEDGER_SHELVES_MAX])
 {
 	const char *given = getenv(STATE_VARIABLE) ?: "";
+	char parent[PATH_MAX], name[PATH_MAX];
+	size_t count = try_shelf(given, "gpudibs", ret);
 
-	return access(given, W_OK) == 0 ? given : "/tmp";
+	/* A run with no lease does not create that directory, and a later run may. */
+	text_set(parent, given);
+	text_set(name, given);
+	if (*given)
+		count += try_shelf(dirname(parent), basename(name), ret + count);
+	if (!count)
+		(void)try_shelf("/tmp", "gpudibs", ret);
+	return count ?: 1;
+}
+
+void ledger_init_at(struct ledger *ledger, const struct shelf *shelf, const char *id)
+{
+	ledger->fd = -1;
+	text_format(ledger->path, "%s/%s%s", shelf->directory, shelf->prefix, id);
 }
 
 void ledger_init(struct ledger *ledger, const char *id)
 {
-	ledger->fd = -1;
-	text_format(ledger->path, "%s/" LEDGER_PREFIX "%s", ledger_directory(), id);
+	struct shelf shelves[LEDGER_SHELVES_MAX];
+
+	(void)ledger_shelves(shelves);
+	ledger_init_at(ledger, shelves, id);
 }
 
 /* A new tmpfs may get the device number of an old one, and counts its inodes from the start. */
@@ -97,8 +131,10 @@ static void put_all(FILE *file, const struct legacy *legacy, const struct segmen
 	for (size_t i = 0; i < segments->count; i++) {
 		const struct segment *segment = &segments->items[i];
 
-		if (segment_is_tied(segment))
+		/* A stranger's may cast doubt on a pid. */
+		if (segment_is_tied(segment) || shm_maker_of(segment->name))
 			put_line(file, json_members({ "segment", json_text(segment->name) },
+						    { "tie", json_text(ties[segment->tie]) },
 						    { "inode",
 						      json_integer((json_int_t)segment->inode) }));
 	}
@@ -138,8 +174,12 @@ static int read_heading(const json_t *json, struct legacy *legacy)
 {
 	char boot_id[BOOT_ID_MAX];
 
-	if (json_get_count(json, "version", INT32_MAX) != VERSION)
-		return json_object_get(json, "version") ? -EPROTO : -EBADMSG;
+	if (json_get_count(json, "version", INT32_MAX) > VERSION)
+		return -EPROTO;
+	/* Without its first process, there is no telling whether the job still runs. */
+	if (!json_get_count(json, "version", VERSION) ||
+	    !ref_of(json_object_get(json, "first")).pid)
+		return -EBADMSG;
 	process_boot_id(boot_id);
 	legacy->this_boot = strcmp(boot_id, json_get_text(json, "boot_id")) == 0;
 	legacy->this_namespace =
@@ -152,6 +192,14 @@ static int read_heading(const json_t *json, struct legacy *legacy)
 		       ?: read_globs(json_object_get(json, "clean_shm"), &legacy->rules.clean);
 }
 
+static enum tie tie_of(const json_t *json)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(ties); i++)
+		if (strcmp(ties[i], json_get_text(json, "tie")) == 0)
+			return (enum tie)i;
+	return TIE_NONE;
+}
+
 static void read_segment(const json_t *json, struct segments *segments)
 {
 	const char *name = json_get_text(json, "segment");
@@ -160,7 +208,7 @@ static void read_segment(const json_t *json, struct segments *segments)
 		*name && !strchr(name, '/') ? segments_look_at(segments, name, &status) : NULL;
 
 	if (segment && segment->inode == (ino_t)json_get_count(json, "inode", INT64_MAX))
-		segments_tie(segments, segment, shm_maker_of(name) ? TIE_NAME : TIE_SIGHT);
+		segments_tie(segments, segment, tie_of(json));
 }
 
 static int read_all(FILE *file, struct segments *segments, struct legacy *legacy)
@@ -180,7 +228,7 @@ static int read_all(FILE *file, struct segments *segments, struct legacy *legacy
 		else if (this_shm)
 			read_segment(json, segments);
 		else
-			legacy->unreached |= *json_get_text(json, "segment") != '\0';
+			legacy->unreached |= tie_of(json) >= TIE_NAME;
 	}
 	return r;
 }
@@ -204,12 +252,13 @@ int ledger_take(struct ledger *ledger, struct segments *segments, struct legacy 
 	    status.st_nlink != 1)
 		return -EPERM;
 	/* A keeper locks its new file before it writes to it. */
-	if (!status.st_size || flock(fd, LOCK_EX | LOCK_NB) < 0)
+	if ((!status.st_size && clock_wall_ns() - clock_from_timespec(status.st_mtim) < NEW_NS) ||
+	    flock(fd, LOCK_EX | LOCK_NB) < 0)
 		return -EBUSY;
 	ledger->fd = take_fd(&fd);
 
 	scoped_file FILE *file = fdopen(fcntl(ledger->fd, F_DUPFD_CLOEXEC, 0), "r");
-	int r = file ? read_all(file, segments, &legacy) : -errno;
+	int r = !file ? -errno : status.st_size ? read_all(file, segments, &legacy) : 0;
 
 	if (r == 0) {
 		*ret = legacy;

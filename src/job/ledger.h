@@ -11,7 +11,12 @@
 #include "shm/names.h"
 #include "shm/segments.h"
 
-#define LEDGER_PREFIX "gpudibs-job-"
+#define LEDGER_SHELVES_MAX 2
+
+/* Where ledgers are kept, and how their names begin. */
+struct shelf {
+	char directory[PATH_MAX], prefix[NAME_MAX];
+};
 
 struct ledger {
 	char path[PATH_MAX];
@@ -30,19 +35,21 @@ struct legacy {
 	bool this_boot, this_namespace, unreached;
 };
 
-/* $GPUDIBS_DIR if there is such a directory, and else /tmp. */
-const char *ledger_directory(void);
+/* In $GPUDIBS_DIR and beside it, where we can write; or else /tmp. Returns how many. */
+size_t ledger_shelves(struct shelf ret[LEDGER_SHELVES_MAX]);
 
-/* Creates nothing yet. */
+/* These create nothing yet. A new ledger goes on the first shelf. */
+void ledger_init_at(struct ledger *ledger, const struct shelf *shelf, const char *id);
 void ledger_init(struct ledger *ledger, const char *id);
 
-/* Lists those of @segments that are the job's. */
+/* Lists those of @segments that are the job's, and those with a pid in their names. */
 int ledger_write(struct ledger *ledger, const struct legacy *legacy,
 		 const struct segments *segments);
 
 /*
  * Takes a ledger whose keeper has gone, and ties those of its segments that are still there.
- * Fails with EBUSY while the keeper lives, EPERM if it is not ours, and EPROTO for a later version.
+ * Fails with EBUSY while the keeper lives, EPERM if it is not ours, EPROTO for a later version and
+ * EBADMSG if it is damaged.
  */
 int ledger_take(struct ledger *ledger, struct segments *segments, struct legacy *ret);
 void legacy_clear(struct legacy *legacy);

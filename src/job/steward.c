@@ -41,6 +41,9 @@ static void hear_death(const struct death *death, void *data)
 		return;
 	if (WIFSIGNALED(death->status) && WTERMSIG(death->status) == SIGBUS)
 		shm_watch_glance(&steward->shm);
+	/* The tracer saw what we may have been too late for. */
+	if (death->fault.full && text_after(death->fault.path, SHM_PATH "/"))
+		steward->shm.gauge.peak_bytes = steward->shm.gauge.space.size_bytes;
 	coroner_hear(&steward->coroner, death);
 }
 

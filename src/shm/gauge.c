@@ -80,6 +80,9 @@ enum shortage shm_gauge_shortage(const struct shm_gauge *gauge, pid_t pid, int64
 
 	if (gauge->refusal_ns > since_ns)
 		return SHORTAGE_LIKELY;
+	/* That explains both a fall and a SIGBUS. */
+	if (gauge->cut_ns > since_ns && gauge->full_ns <= since_ns)
+		return SHORTAGE_NONE;
 	if (gauge->full_ns > since_ns || (pid && fell && is_within(climbed, 8, 256 * MIB)))
 		return gauge->touched_ns ? SHORTAGE_LIKELY
 		       : pid		 ? SHORTAGE_POSSIBLE

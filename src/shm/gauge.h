@@ -15,13 +15,13 @@ struct shm_gauge {
 	int64_t full_ns;
 	int64_t climb_ns; /* It rose, to @climb_bytes, while over half full. */
 	uint64_t climb_bytes;
-	int64_t refusal_ns; /* A segment still needed @wanted_bytes, which was more than the room.
-			     */
+	int64_t refusal_ns; /* A segment still needed @wanted_bytes, more than the room. */
 	uint64_t wanted_bytes;
 
 	int64_t touched_ns; /* The job, for all we know, made a segment. */
 	int64_t glimpse_ns; /* One was gone before we could see its size. */
 	pid_t glimpse_pid;
+	int64_t cut_ns; /* One was made shorter. */
 
 	struct shm_users users;
 	uint64_t users_of_bytes; /* How much was in use when they were found. */

@@ -49,11 +49,16 @@ static bool globs_match(const struct globs *globs, const char *name)
 
 enum shm_nature shm_nature_of(const char *name, const struct shm_rules *rules, bool failed)
 {
-	/* With a suffix, as in torch_model.pt, it is a file that somebody saved. */
-	bool known = (text_after(name, "torch_") && !strchr(name, '.')) ||
-		     text_after(name, "nccl-") || text_after(name, "sem.mp-") ||
-		     text_after(name, "__KMP_REGISTERED_LIB_") ||
-		     (failed && text_after(name, "psm_"));
+	static const char *const starts[] = { "torch_", "nccl-", "sem.mp-",
+					      "__KMP_REGISTERED_LIB_" };
+	const char *rest = failed ? text_after(name, "psm_") : NULL;
+
+	for (size_t i = 0; !rest && i < ARRAY_SIZE(starts); i++)
+		rest = text_after(name, starts[i]);
+
+	/* With a suffix, as in torch_model.pt or nccl-debug.log, it is a file that somebody saved.
+	 */
+	bool known = rest && !strchr(rest, '.');
 
 	if (globs_match(&rules->keep, name))
 		return SHM_KEPT;

@@ -17,6 +17,7 @@ enum tie {
 struct segment {
 	char *name;
 	ino_t inode;
+	off_t size_bytes; /* At the last look. */
 	bool judged;
 	enum tie tie;
 };

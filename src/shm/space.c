@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/statfs.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/scoped.h"
 #include "proc/identity.h"
@@ -11,6 +12,9 @@
 /* A data set of a million files must not hold us up. */
 #define ENTRIES_MAX 20000
 #define DEPTH_MAX 4
+#define INITIAL_IPC_NAMESPACE 0xefffffffU
+/* Both the times of files and the start times of processes are coarse. */
+#define AGE_ERROR_NS (50 * MSEC)
 
 int shm_open_dir(pid_t pid)
 {
@@ -22,6 +26,24 @@ int shm_open_dir(pid_t pid)
 	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	return fd < 0 ? -errno : fd;
+}
+
+bool shm_is_borrowed(int dir_fd)
+{
+	struct stat ipc;
+	struct statx top;
+
+	if (!process_in_container() ||
+	    (stat("/proc/self/ns/ipc", &ipc) == 0 && ipc.st_ino != INITIAL_IPC_NAMESPACE))
+		return false;
+	if (statx(dir_fd, "", AT_EMPTY_PATH, STATX_BTIME, &top) < 0 ||
+	    !(top.stx_mask & STATX_BTIME))
+		return true;
+
+	/* One that was mounted since the container began is its own. */
+	int64_t age_ns = clock_wall_ns() - top.stx_btime.tv_sec * SEC - top.stx_btime.tv_nsec;
+
+	return age_ns > process_age_ns(process_ref_of(1)) + AGE_ERROR_NS;
 }
 
 int shm_read_space(int dir_fd, struct shm_space *ret)

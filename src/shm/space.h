@@ -15,6 +15,9 @@ struct shm_space {
 /* The /dev/shm that @pid sees; 0 means us. */
 int shm_open_dir(pid_t pid);
 
+/* Whether we are in a container that was given the host's, as its neighbours may have been. */
+bool shm_is_borrowed(int dir_fd);
+
 /* Fails with ENODATA if it has no limit. */
 int shm_read_space(int dir_fd, struct shm_space *ret);
 

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/scoped.h"
 #include "base/text.h"
-#include "proc/holdings.h"
+#include "shm/space.h"
 
 struct sweeper {
 	const struct segments *segments;
@@ -69,18 +69,55 @@ static int seize(const struct segments *segments, const struct segment *segment)
 	return fcntl(fd, F_SETLEASE, F_WRLCK) < 0 ? -errno : take_fd(&fd);
 }
 
+/* The pid that it has in a PID namespace below ours, or 0. */
+static pid_t inner_pid_of(pid_t pid)
+{
+	char status[8192];
+	char *line = process_read_file(pid, "status", status, sizeof(status)) > 0
+			     ? strstr(status, "\nNSpid:\t")
+			     : NULL;
+
+	if (!line)
+		return 0;
+	line += strlen("\nNSpid:\t");
+	line[strcspn(line, "\n")] = '\0';
+	return (pid_t)strtol(strrchr(line, '\t') ?: "", NULL, 10);
+}
+
+/* Those of our user's processes, in containers below us, that could have made a file here. */
+static void contest_inner_pids(struct sweeper *sweeper)
+{
+	scoped_dir DIR *proc = file_open_dir(AT_FDCWD, "/proc");
+	uint64_t pid;
+
+	for (const char *entry; proc && (entry = file_next_numbered(proc, &pid));) {
+		struct stat status;
+		bool ours =
+			fstatat(dirfd(proc), entry, &status, 0) == 0 && status.st_uid == geteuid();
+		struct process_ref inner = { ours ? inner_pid_of((pid_t)pid) : 0, 0 };
+		scoped_fd int fd = inner.pid ? shm_open_dir((pid_t)pid) : -ENOENT;
+
+		if (fd < 0 ? fd != -ENOENT
+			   : fstat(fd, &status) == 0 && status.st_dev == sweeper->segments->device)
+			(void)process_list_add(&sweeper->contested, inner);
+	}
+}
+
 /*
- * Containers can share /dev/shm and have the same pids. A number is not proof if it also stands on
- * a segment that the job did not make, or that somebody whom we cannot see is using.
+ * Containers can share /dev/shm and have the same pids. A number is not proof if we can see its
+ * other bearer, or if it also stands on a segment that the job did not make, or that somebody whom
+ * we cannot see is using.
  */
 static void find_contested(struct sweeper *sweeper)
 {
 	const struct segments *segments = sweeper->segments;
+	bool by_name = false;
 
 	for (size_t i = 0; i < segments->count; i++) {
 		const struct segment *segment = &segments->items[i];
 		struct process_ref maker = { shm_maker_of(segment->name), 0 };
 
+		by_name |= segment->tie == TIE_NAME;
 		if (!maker.pid || segment->tie == TIE_SIGHT ||
 		    process_list_has(&sweeper->contested, maker))
 			continue;
@@ -90,6 +127,8 @@ static void find_contested(struct sweeper *sweeper)
 		if (segment->tie != TIE_NAME || (fd == -EAGAIN && !holder_of(sweeper, segment)))
 			(void)process_list_add(&sweeper->contested, maker);
 	}
+	if (by_name)
+		contest_inner_pids(sweeper);
 }
 
 static void judge_held(struct sweeper *sweeper, const struct process *holder,

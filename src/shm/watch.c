@@ -41,6 +41,7 @@ void shm_watch_begin(struct shm_watch *watch)
 		segments_close(&watch->segments);
 		return;
 	}
+	watch->borrowed = shm_is_borrowed(watch->segments.dir_fd);
 	read_room(watch);
 	watch->look_ns = clock_after(ARM_NS);
 }
@@ -62,7 +63,18 @@ static enum tie tie_by_name(const struct shm_watch *watch, pid_t maker)
 	return process_read(maker, &process) == -ESRCH ? TIE_NONE : TIE_FOREIGN;
 }
 
-static void see_name(struct shm_watch *watch, const char *name, bool made)
+static void judge(struct shm_watch *watch, struct segment *segment, enum tie tie)
+{
+	segments_tie(&watch->segments, segment,
+		     tie == TIE_NAME && watch->borrowed ? TIE_NONE : tie);
+	if (segment->tie == TIE_NONE) {
+		watch->sight_gap_ns = MSEC;
+		watch->sight_ns = earlier(watch->sight_ns, clock_now_ns());
+	}
+}
+
+/* @events are inotify's, or 0. */
+static void see_name(struct shm_watch *watch, const char *name, uint32_t events)
 {
 	struct shm_gauge *gauge = &watch->gauge;
 	int64_t now_ns = clock_now_ns();
@@ -70,25 +82,25 @@ static void see_name(struct shm_watch *watch, const char *name, bool made)
 	struct stat status;
 	struct segment *segment = segments_look_at(&watch->segments, name, &status);
 
-	if (!segment && (!made || status.st_ino))
+	if (!segment && (status.st_ino || !(events & (IN_CREATE | IN_MODIFY))))
 		return;
 
 	/* Only at its birth: later the number may have passed to a process of the job. */
 	enum tie tie = segment && segment->judged ? segment->tie : tie_by_name(watch, maker);
 
-	if (segment && !segment->judged) {
-		segments_tie(&watch->segments, segment, tie);
-		if (tie == TIE_NONE) {
-			watch->sight_gap_ns = MSEC;
-			watch->sight_ns = earlier(watch->sight_ns, now_ns);
-		}
-	}
+	if (segment && !segment->judged)
+		judge(watch, segment, tie);
 	if (tie == TIE_FOREIGN)
 		return;
 	gauge->touched_ns = now_ns;
-	shm_gauge_add_wish(gauge, now_ns,
-			   minus_or_zero((uint64_t)status.st_size, file_allocated_bytes(&status)));
-	if (tie == TIE_NAME && !status.st_size) {
+	if (segment) {
+		if (status.st_size < segment->size_bytes)
+			gauge->cut_ns = now_ns;
+		segment->size_bytes = status.st_size;
+		shm_gauge_add_wish(
+			gauge, now_ns,
+			minus_or_zero((uint64_t)status.st_size, file_allocated_bytes(&status)));
+	} else if (tie == TIE_NAME) {
 		gauge->glimpse_ns = now_ns;
 		gauge->glimpse_pid = maker;
 	}
@@ -102,10 +114,10 @@ static void list_all(struct shm_watch *watch)
 
 	for (size_t i = segments->count; i--;) {
 		text_set(name, segments->items[i].name);
-		see_name(watch, name, false);
+		see_name(watch, name, 0);
 	}
 	for (const char *entry; dir && (entry = file_next(dir));)
-		see_name(watch, entry, false);
+		see_name(watch, entry, 0);
 }
 
 static void list_if_changed(struct shm_watch *watch)
@@ -127,11 +139,12 @@ static void list_if_changed(struct shm_watch *watch)
 static void read_events(struct shm_watch *watch)
 {
 	_Alignas(struct inotify_event) char buffer[8192];
-	ssize_t length;
 
-	for (int i = 0;
-	     i < BATCHES_MAX && (length = read(watch->notify_fd, buffer, sizeof(buffer))) > 0;
-	     i++) {
+	for (int i = 0; i < BATCHES_MAX; i++) {
+		ssize_t length = read(watch->notify_fd, buffer, sizeof(buffer));
+
+		if (length <= 0)
+			return;
 		watch->stirred_ns = clock_now_ns();
 		for (const struct inotify_event *event = (void *)buffer;
 		     (const char *)event < buffer + length;
@@ -139,9 +152,11 @@ static void read_events(struct shm_watch *watch)
 			if (event->mask & IN_Q_OVERFLOW)
 				list_all(watch);
 			else if (event->len)
-				see_name(watch, event->name, event->mask & IN_CREATE);
+				see_name(watch, event->name, event->mask);
 		}
 	}
+	/* There may be no later look to read the rest. */
+	list_all(watch);
 }
 
 static void arm(struct shm_watch *watch)

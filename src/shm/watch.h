@@ -10,6 +10,7 @@ struct shm_watch {
 	struct shm_gauge gauge;
 	struct scout *scout;
 
+	bool borrowed; /* Pids that we cannot see may be the same as the job's. */
 	bool armed;
 	int notify_fd;
 	int64_t listed_stamp_ns; /* Without inotify: when the directory had last changed. */
