@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "sharing")
 
 from harness import Machine, wait_for  # noqa: E402
+from sharing import Shm  # noqa: E402
 
 
 def remove(directory):
@@ -33,3 +34,9 @@ def simulate():
             return Machine(stack, directory, ["--machine", name, *arguments])
 
         yield start
+
+
+@pytest.fixture
+def shm(simulate):
+    """A /dev/shm of 64 MiB for this test, on a machine with GPUs."""
+    return Shm(simulate("2xh100"))
