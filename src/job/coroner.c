@@ -253,6 +253,27 @@ static void name_root(const struct coroner *coroner, const struct event *root)
 	say(TONE_ALARM, "the likely root of the failure is %s", line);
 }
 
+/*
+ * A queue's thread that finds no room for a batch drops it, and nobody dies. If segments were made
+ * long afterwards, the job got over it.
+ */
+static void explain_hang(const struct coroner *coroner)
+{
+	const struct shm_gauge *shm = coroner->shm;
+	int64_t started_ns = coroner->journal->record->started_ns;
+	char room[384];
+	struct text text = TEXT(room);
+
+	if (!shm->refusal_ns || shm->touched_ns - shm->refusal_ns > CASCADE_NS)
+		return;
+	shm_gauge_describe(shm, &text);
+	say(TONE_ALARM,
+	    "the job may have hung because " SHM_PATH " was too small %s into the run (%s): a "
+	    "loader waits for ever for a batch that found no room. %s",
+	    format_duration(later(0, shm->refusal_ns - started_ns)).text, room,
+	    shm_remedy(coroner->private_shm));
+}
+
 void coroner_conclude(struct coroner *coroner, int64_t ordered_ns)
 {
 	struct record *record = coroner->journal->record;
@@ -270,4 +291,6 @@ void coroner_conclude(struct coroner *coroner, int64_t ordered_ns)
 		root->root = true;
 	if (root && to_explain)
 		name_root(coroner, root);
+	if (!root && record->stop == STOP_TIMEOUT)
+		explain_hang(coroner);
 }
