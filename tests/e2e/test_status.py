@@ -3,11 +3,13 @@
 import os
 import pwd
 import socket
+import unicodedata
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from harness import ALICE, GIB, MIB, as_user, needs_root
+from harness import ALICE, GIB, MIB, as_user, needs_root, wait_for
 from queueing import USE, assert_refused, enqueue, try_once
+from terminals import Terminal
 
 USER = pwd.getpwuid(os.geteuid()).pw_name
 
@@ -71,6 +73,38 @@ def test_every_process_has_its_role(simulate):
     machine.use("--gpu", "2")
     assert roles(machine) == [["tolerated"], ["stray"], ["intruder", "job"]]
     assert machine.states() == ["leased", "busy", "leased"]
+
+
+def width(line):
+    return sum(2 if unicodedata.east_asian_width(one) == "W" else 1 for one in line)
+
+
+def test_long_and_hostile_text_stays_inert_and_within_80_columns(simulate):
+    machine = simulate("mixed")
+    note = "\u8a13\u7df4 " * 20 + "\x1b[2J\nthe end"
+    machine.hold("--gpus", "1", "--note", note)
+    machine.use("--gpu", "0,3", "--memory", "12G", "--name", os.fsdecode(b"\x1b[1m\n\xff" * 2))
+    enqueue(machine, "--gpus", "4", "--note", "x" * 150)
+    lines = table(machine).split("\n")
+    assert all(line.isprintable() and width(line) <= 80 for line in lines)
+    assert any(line.endswith('end"') for line in lines)
+    assert machine.status()["gpus"][3]["leases"][0]["note"] == note
+    assert machine.status()["gpus"][0]["processes"][0]["name"] == "\x1b[1m\n\ufffd" * 2
+
+
+def test_a_crowded_machine_is_folded_to_fit_a_terminal_and_not_a_pipe(simulate):
+    machine = simulate("8xh100")
+    ranks = "for rank in 1 2 3; do gpudibs-sim use --device all --ready & done; wait"
+    job = machine.guard("--gpus", "8", "--note", "sweep", "--", "sh", "-c", ranks)
+    wait_for(lambda: job.out.count("ready") == 3)
+    intruder = machine.use("--gpu", "5")
+    assert table(machine).count("job: pid") == 24
+
+    for rows, job_lines in (30, 8), (24, 0):
+        shown = Terminal(machine, "sh", "-c", f"stty rows {rows} cols 80; gpudibs status").rest()
+        assert shown.count("\n") < rows and shown.count("and 2 more") == job_lines
+        assert shown.count('"sweep"') == 8 and f"intruder: pid {intruder.pid}" in shown
+        assert "Shortened to fit" in shown
 
 
 def test_an_idle_desktop_is_free(simulate):
