@@ -29,10 +29,10 @@ static struct tenant *find(const struct census *census, pid_t pid)
 	return NULL;
 }
 
+static const struct tenant nobody = { .is.uid = UID_UNKNOWN };
+
 const struct tenant *census_find(const struct census *census, pid_t pid)
 {
-	static const struct tenant nobody = { .is.uid = UID_UNKNOWN };
-
 	return find(census, pid) ?: &nobody;
 }
 
@@ -51,7 +51,9 @@ static bool is_plausible(const struct census *census, const struct gpu *gpu,
 	return held < 0 ? !census_is_foreign(census, gpu) : held;
 }
 
-static bool identify(const struct census *census, const struct gpu *gpu, struct tenant *tenant)
+/* Processes on GPUs are mostly kin, so much of what was just read of @previous holds again. */
+static bool identify(const struct census *census, const struct gpu *gpu,
+		     const struct tenant *previous, struct tenant *tenant)
 {
 	struct process_list lineage;
 	struct process process;
@@ -65,14 +67,15 @@ static bool identify(const struct census *census, const struct gpu *gpu, struct 
 		tenant->match = TENANT_HIDDEN;
 	if (r < 0 || (tenant->match == TENANT_KNOWN && process_same(process.ref, tenant->ref)))
 		return false;
-	if (!is_plausible(census, gpu, tenant) || tree_lineage(&process, &lineage) < 0)
+	if (!is_plausible(census, gpu, tenant) ||
+	    tree_lineage_beside(&process, &previous->lineage, &lineage) < 0)
 		return false;
 
 	process_list_clear(&tenant->lineage);
 	tenant->match = TENANT_KNOWN;
 	tenant->ref = process.ref;
 	tenant->lineage = lineage;
-	identity_read(&process, &tenant->is);
+	identity_read_beside(&process, &previous->is, &tenant->is);
 	return true;
 }
 
@@ -91,7 +94,7 @@ static void forget_departed(struct census *census, int64_t now_ns)
 
 bool census_update(struct census *census, const struct snapshot *snapshot)
 {
-	bool met = false;
+	struct tenant previous = nobody;
 
 	for (unsigned int i = 0; i < snapshot->usage_count; i++) {
 		const struct usage *usage = &snapshot->usages[i];
@@ -112,10 +115,11 @@ bool census_update(struct census *census, const struct snapshot *snapshot)
 		    snapshot->taken_ns - tenant->checked_ns < RECHECK_NS)
 			continue;
 		tenant->checked_ns = snapshot->taken_ns;
-		met |= identify(census, &snapshot->gpus[usage->gpu], tenant);
+		if (identify(census, &snapshot->gpus[usage->gpu], &previous, tenant))
+			previous = *tenant;
 	}
 	forget_departed(census, snapshot->taken_ns);
-	return met;
+	return previous.match == TENANT_KNOWN;
 }
 
 bool census_is_certain(const struct census *census, const struct gpu *gpu,

@@ -114,13 +114,13 @@ void nvidia_collect_xids(struct nvml_library *nvml, struct nvml_device *card,
 {
 	unsigned int gpu = snapshot->gpu_count - 1;
 	struct nvml_event event;
+	bool subscribed = watch->events;
 
-	if (!watch->events) {
-		if (!watch->unsupported)
-			subscribe(nvml, card, watch);
-		return;
-	}
-	for (int i = 0; i < XIDS_AT_ONCE && snapshot->incident_count < INCIDENT_MAX; i++) {
+	if (!subscribed && !watch->unsupported)
+		subscribe(nvml, card, watch);
+	snapshot->gpus[gpu].incidents_known = watch->events;
+	for (int i = 0; subscribed && i < XIDS_AT_ONCE && snapshot->incident_count < INCIDENT_MAX;
+	     i++) {
 		if (nvml_call(nvml, events_wait, watch->events, &event, 0) != NVML_OK)
 			return;
 		if (concerns(&event, &snapshot->gpus[gpu].is))

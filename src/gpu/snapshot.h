@@ -56,7 +56,7 @@ struct gpu {
 	bool sampled;		   /* Asked about this time; if not, the rest is unknown. */
 	char fault[GPU_FAULT_MAX]; /* Why it gave no answer. */
 	bool partitioned;	   /* That is the fault, and it will not pass. */
-	bool processes_known;
+	bool processes_known, incidents_known;
 	bool processes_partial; /* Not all are known, but all that we may look at are listed. */
 	bool process_load_unsupported; /* For all but those whose entries have one. */
 	struct reading total_bytes, used_bytes, utilization_percent, energy_mj;

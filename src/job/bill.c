@@ -27,6 +27,7 @@ void account_add(struct gpu_account *account, int64_t now_ns, const struct gpu *
 	reading_raise(&account->total_bytes, gpu->total_bytes);
 	reading_raise(&account->peak_gtt_bytes, gpu->gtt_used_bytes);
 	reading_raise(&account->peak_temperature_c, gpu->sensors.temperature_c);
+	account->fault_count.known |= gpu->incidents_known;
 	add_energy(account, gpu->energy_mj);
 	if (throttles.known) {
 		series_add(&account->throttled, now_ns, reading_of(throttles.value != 0));

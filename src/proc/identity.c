@@ -54,6 +54,12 @@ static uid_t read_uid(pid_t pid)
 
 void identity_read(const struct process *process, struct identity *ret)
 {
+	identity_read_beside(process, &(struct identity){ .uid = UID_UNKNOWN }, ret);
+}
+
+void identity_read_beside(const struct process *process, const struct identity *known,
+			  struct identity *ret)
+{
 	char first_argument[1024];
 
 	*ret = (struct identity){ .uid = read_uid(process->ref.pid) };
@@ -65,7 +71,9 @@ void identity_read(const struct process *process, struct identity *ret)
 
 	text_set(ret->name,
 		 cut && text_after(ret->program, process->name) ? ret->program : process->name);
-	if (ret->uid != UID_UNKNOWN)
+	if (ret->uid == known->uid)
+		text_set(ret->user, known->user);
+	else if (ret->uid != UID_UNKNOWN)
 		identity_user_name(ret->uid, ret->user);
 }
 

@@ -20,6 +20,10 @@ struct identity {
 
 void identity_read(const struct process *process, struct identity *ret);
 
+/* The same, but if it has the owner of @known, nobody is asked for that name again. */
+void identity_read_beside(const struct process *process, const struct identity *known,
+			  struct identity *ret);
+
 /* Whether the name or the program matches one of @globs, which end with NULL. */
 bool identity_matches(const struct identity *identity, const char *const *globs);
 

@@ -34,14 +34,30 @@ void process_list_clear(struct process_list *list)
 	*list = (struct process_list){ 0 };
 }
 
+/* Returns whether @known had the parent of @process, and so all the rest. */
+static bool borrow(const struct process *process, const struct process_list *known,
+		   struct process_list *lineage, int *ret_result)
+{
+	size_t at = 0;
+
+	while (at < known->count && known->refs[at].pid != process->parent)
+		at++;
+	if (at == known->count || known->refs[at].start_ticks > process->ref.start_ticks)
+		return false;
+	while (*ret_result == 0 && at < known->count)
+		*ret_result = process_list_add(lineage, known->refs[at++]);
+	return true;
+}
+
 /* EAGAIN: an ancestor died under us, and its children have a new parent by now. */
-static int climb(struct process process, struct process_list *lineage)
+static int climb(struct process process, const struct process_list *known,
+		 struct process_list *lineage)
 {
 	for (;;) {
 		struct process parent;
 		int r = process_list_add(lineage, process.ref);
 
-		if (r < 0 || process.ref.pid == 1)
+		if (r < 0 || process.ref.pid == 1 || borrow(&process, known, lineage, &r))
 			return r;
 		if (!process.parent) {
 			/* Either its parent is outside our namespace, or it is being reaped. */
@@ -61,11 +77,17 @@ static int climb(struct process process, struct process_list *lineage)
 
 int tree_lineage(const struct process *process, struct process_list *ret)
 {
+	return tree_lineage_beside(process, &(struct process_list){ 0 }, ret);
+}
+
+int tree_lineage_beside(const struct process *process, const struct process_list *known,
+			struct process_list *ret)
+{
 	struct process first = *process;
 
 	for (int i = 0; i < LINEAGE_TRIES; i++) {
 		scoped(process_list_clear) struct process_list lineage = { 0 };
-		int r = climb(first, &lineage);
+		int r = climb(first, known, &lineage);
 
 		if (r == 0) {
 			*ret = lineage;

@@ -17,6 +17,10 @@ void process_list_clear(struct process_list *list);
 /* @process, its parent and so on, as far up as /proc shows them. */
 int tree_lineage(const struct process *process, struct process_list *ret);
 
+/* The same, but ancestors that are in @known, a lineage of this moment, are not read again. */
+int tree_lineage_beside(const struct process *process, const struct process_list *known,
+			struct process_list *ret);
+
 /*
  * Calls @visit for the descendants of @root, parents first, and goes below one only if it returns
  * true. A process that is born or re-parented meanwhile may be missed: walk again to be sure.

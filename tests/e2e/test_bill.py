@@ -111,3 +111,33 @@ def test_use_that_cannot_be_attributed_earns_no_hint(simulate):
 
 def test_a_job_that_fails_before_it_reaches_its_gpu_earns_no_hint(simulate):
     assert simulate("1xh100").run("--", *sh("sleep 0.5; exit 1")).report["hints"] == []
+
+
+def test_throttling_and_faults_are_told_once_and_leave_the_verdict_alone(simulate):
+    machine = simulate("2xh100", "--fault", "throttle:1:power")
+    front = machine.hold("--strict")
+    front.await_event("throttled")
+    machine.fault("throttle:1:thermal", "xid:1:48", "throttle:0:thermal", "xid:0:79")
+    front.await_event("throttled", 2), front.await_event("gpu_fault")
+    assert (front.finish(), front.report["verdict"]) == (0, "clean")
+
+    assert [(e["gpu"], e["reason"]) for e in front.events("throttled")] == [
+        (1, "power"),
+        (1, "thermal"),
+    ]
+    (fault,) = front.events("gpu_fault")
+    assert (fault["gpu"], "Xid 48" in fault["reason"]) == (1, True)
+    assert "throttled (thermal)" in front.err and "Xid 48" in front.err and "power" not in front.err
+    (gpu,) = front.report["gpus"]
+    assert (gpu["throttle_reasons"], gpu["faults"]) == (["power", "thermal"], 1)
+    assert gpu["throttled_s"] == pytest.approx(front.report["ran_s"], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "faults"), [("1xh100", "counter", 0), ("1xmi210", "power", None)]
+)
+def test_energy_comes_from_the_counter_or_else_from_the_power(simulate, name, source, faults):
+    report = simulate(name).run("--", *USE.split(), "--util", "100", "--for", "1s").report
+    (gpu,) = report["gpus"]
+    assert (gpu["energy_source"], gpu["faults"]) == (source, faults)
+    assert 0 < gpu["energy_j"] < 2 * gpu["peak_power_w"] * report["ran_s"]
