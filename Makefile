@@ -95,6 +95,8 @@ bench: all
 	@scripts/packages python3
 	$(WITH_PATH) $(PYTHON) bench/intruder.py
 	$(WITH_PATH) $(PYTHON) bench/supervision.py
+	scripts/integration-env $(INTEGRATION_ENV)
+	$(WITH_PATH) $(PYTHON) bench/status.py --nvitop $(INTEGRATION_ENV)/bin/nvitop
 
 lint: lint-python lint-c
 
