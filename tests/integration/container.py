@@ -140,8 +140,10 @@ class Container:
                 head, _, tail = (path / "stat").read_text().rpartition(") ")
             except (FileNotFoundError, ProcessLookupError):
                 continue
-            state, parent = tail.split()[:2]
-            if path.name != "1" and state not in "ZX":
+            fields = tail.split()
+            state, parent, threads = fields[0], fields[1], int(fields[17])
+            # The main thread is a zombie while the others are still on their way out.
+            if path.name != "1" and (state not in "ZX" or threads > 1):
                 found[int(path.name)] = head.partition("(")[2], int(parent)
         return found
 
