@@ -26,7 +26,7 @@ add_library(gpudibs_core STATIC
   lock/board.c lock/claim.c lock/inventory.c lock/lease.c lock/line.c lock/occupancy.c lock/pulse.c
   lock/queue.c lock/request.c lock/role.c lock/slot.c lock/state.c lock/vacancy.c lock/vigil.c
   job/bill.c job/bill_json.c job/filed.c job/hints.c job/meter.c job/timeline.c
-  job/budget.c job/coroner.c job/diagnosis.c job/ending.c job/event.c job/family.c job/front.c
+  job/anchor.c job/budget.c job/coroner.c job/diagnosis.c job/ending.c job/event.c job/family.c job/front.c
   job/guard.c job/journal.c job/keeper.c job/launch.c job/ledger.c job/link.c job/litter.c
   job/load.c job/omens.c job/output.c job/overtime.c job/patrol.c job/reaction.c job/record.c
   job/remnant.c job/report.c job/say.c job/sentry.c job/steward.c job/watch.c job/witness.c)

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "job/anchor.h"
 #include "job/keeper.h"
 #include "job/launch.h"
 #include "job/link.h"
@@ -19,6 +20,7 @@ struct front {
 	int signals_fd, link_fd;
 	struct process_ref keeper;
 	struct witness witness;
+	struct anchor anchor;
 	bool had_children;     /* Our caller's, from before its exec. */
 	struct sentry *sentry; /* Only once we have taken over. */
 };
@@ -50,14 +52,14 @@ static void restore_faults(const struct sigaction before[ARRAY_SIZE(faults)])
 		sigaction(faults[i], &before[i], NULL);
 }
 
-static void mirror_stop(const struct front *front, int signal)
+static void mirror_stop(struct front *front, int signal)
 {
 	struct process job = { .stopped = true };
 
 	/* The news is old if we were stopped and continued together with the job. */
 	(void)process_read(front->run->record->job.pid, &job);
 	if (job.stopped)
-		signal_stop(signal);
+		anchor_mirror_stop(&front->anchor, signal);
 }
 
 static void reap(struct front *front)
@@ -68,9 +70,11 @@ static void reap(struct front *front)
 		(void)launch_reap(front->run, NULL, NULL, &stop_signal);
 	else if (keeper_reap(front->sentry, &stop_signal))
 		mirror_stop(front, stop_signal);
+	/* The anchor has to go with the job, or it would pass for one of its orphans. */
+	(void)anchor_follow(&front->anchor);
 }
 
-static void pass_on(struct front *front, int signal)
+static void pass_on(struct front *front, int signal, pid_t sender)
 {
 	struct record *record = front->run->record;
 	bool to_group = witness_saw(&front->witness, signal);
@@ -78,6 +82,8 @@ static void pass_on(struct front *front, int signal)
 
 	if (ends)
 		record->interrupted_ns = clock_now_ns();
+	if (anchor_absorb(&front->anchor, signal, sender))
+		return;
 	if (front->sentry) {
 		(void)keeper_relay(front->sentry, signal, to_group ? getpgrp() : -1);
 		return;
@@ -96,7 +102,7 @@ static void hear_signals(struct front *front)
 		if (signal == SIGCHLD)
 			reap(front);
 		else if (sender != getpid() && sender != front->keeper.pid)
-			pass_on(front, signal);
+			pass_on(front, signal, sender);
 	}
 }
 
@@ -108,7 +114,7 @@ static bool attend(struct front *front)
 					{ front->link_fd, POLLIN, 0 } };
 		int signal = 0;
 
-		clock_poll(fds, ARRAY_SIZE(fds), NEVER);
+		clock_poll(fds, ARRAY_SIZE(fds), anchor_follow(&front->anchor));
 		hear_signals(front);
 
 		enum link_word word = link_receive(front->link_fd, &signal);
@@ -161,7 +167,7 @@ static void take_over(struct front *front)
 	for (reap(front); sentry_advance(&sentry); hear_signals(front))
 		sentry_sleep(&sentry,
 			     (struct pollfd[]){ { front->signals_fd, POLLIN, 0 }, { -1, 0, 0 } },
-			     NEVER);
+			     anchor_follow(&front->anchor));
 	sentry_close(&sentry);
 	front->sentry = NULL;
 }
@@ -208,6 +214,7 @@ static int see_through(struct front *front)
 	struct sigaction before[ARRAY_SIZE(faults)];
 
 	witness_start(&front->witness, front->signals_fd);
+	anchor_open(&front->anchor, run->record);
 	handle_faults(front->link_fd, before);
 	link_send(front->link_fd, LINK_START, 0);
 	if (!run->may_retry)
@@ -217,6 +224,8 @@ static int see_through(struct front *front)
 
 	if (!finished && run->record->job.pid)
 		take_over(front);
+	if (anchor_close(&front->anchor))
+		hear_signals(front);
 	if (!finished && !run->record->status_known)
 		say(TONE_ALARM, "the keeper process died, and %s",
 		    run->record->job.pid ? "the job's exit status with it"

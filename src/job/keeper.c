@@ -58,8 +58,11 @@ bool keeper_relay(struct sentry *sentry, int signal, pid_t group)
 		if (record->ended_ns)
 			heed_after_end(sentry, group >= 0);
 	}
-	return !record->ended_ns && getpgid(record->job.pid) != group &&
-	       family_signal_first(&sentry->family, signal) == 0;
+	if (record->ended_ns || getpgid(record->job.pid) == group)
+		return false;
+	if (group >= 0 && record->anchored)
+		return killpg(record->job.pid, signal) == 0;
+	return family_signal_first(&sentry->family, signal) == 0;
 }
 
 /* pkill gpudibs reaches us twice, directly and through the front, in either order. */

@@ -38,6 +38,7 @@ struct record {
 	int64_t waited_ns, started_ns, started_wall_ns, ended_ns;
 
 	struct process_ref job; /* The first process. It has ended once @ended_ns is set. */
+	bool anchored;		/* It has made a process group, which stands for the front's. */
 	int exec_error;
 	bool status_known;
 	int wait_status;

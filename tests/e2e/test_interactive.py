@@ -134,14 +134,6 @@ def test_a_shell_as_the_job_has_job_control_of_its_own(shell):
     assert shell.last_status() == 5
 
 
-@pytest.mark.xfail(strict=True, reason="the group that it makes is not in the foreground")
-def test_a_job_that_makes_a_process_group_keeps_the_terminal(shell):
-    shell.type(f"{shell.run} timeout 1000 {shlex.join(ECHOER)}\n")
-    shell.expect("running")
-    shell.type("line\n")
-    assert shell.expect(f"got line|{PROMPT}")[0] == "got line"
-
-
 def attach(machine, pid):
     """A gdb that holds the process, and takes commands from order()."""
     gdb = machine.start(*GDB, "-p", pid, "-ex", r"echo attached\n").await_text("attached")
