@@ -17,7 +17,8 @@ target_link_libraries(sim_machine PUBLIC gpudibs_base)
 
 add_executable(gpudibs-sim
   cli/boot.c cli/child.c cli/console.c cli/environment.c cli/main.c cli/power.c cli/use.c
-  driver/driver.c driver/kfd.c driver/sysroot.c driver/tree.c driver/wire.c)
+  driver/amdgpu.c driver/device.c driver/driver.c driver/fdinfo.c driver/intel.c driver/kfd.c
+  driver/sysroot.c driver/tree.c driver/wire.c)
 list(JOIN nvml_releases "," nvml_release_list)
 target_compile_definitions(gpudibs-sim PRIVATE
   NVML_RELEASES=${nvml_release_list} NVML_DIR_FROM_BIN="${nvml_dir_from_bin}")

@@ -6,6 +6,7 @@
 #include "cli/child.h"
 #include "cli/command.h"
 #include "cli/power.h"
+#include "driver/fdinfo.h"
 #include "machine/description.h"
 
 #define DEFAULT_DRIVER "580.178.04"
@@ -14,21 +15,27 @@ struct order {
 	const char *machine, *driver;
 	const char **faults;
 	size_t fault_count;
-	bool no_nodes, quiet, help, version;
+	bool no_nodes, fdinfo, quiet, help, version;
 };
 
 enum {
 	DRIVER = 256,
 	NO_NODES,
+	FDINFO,
 	FAULT,
 	VERSION
 };
 
 static const struct option options[] = {
-	{ "machine", required_argument, NULL, 'm' }, { "driver", required_argument, NULL, DRIVER },
-	{ "no-nodes", no_argument, NULL, NO_NODES }, { "fault", required_argument, NULL, FAULT },
-	{ "quiet", no_argument, NULL, 'q' },	     { "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, VERSION },   { 0 },
+	{ "machine", required_argument, NULL, 'm' },
+	{ "driver", required_argument, NULL, DRIVER },
+	{ "no-nodes", no_argument, NULL, NO_NODES },
+	{ "fault", required_argument, NULL, FAULT },
+	{ "quiet", no_argument, NULL, 'q' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, VERSION },
+	{ "fdinfo", no_argument, NULL, FDINFO },
+	{ 0 },
 };
 
 /* @order->faults has room for every argument. */
@@ -44,11 +51,30 @@ static int parse(int argc, char **argv, struct order *order, struct error *error
 		if (option == FAULT)
 			order->faults[order->fault_count++] = optarg;
 		order->no_nodes |= option == NO_NODES;
+		order->fdinfo |= option == FDINFO;
 		order->quiet |= option == 'q';
 		order->help |= option == 'h';
 		order->version |= option == VERSION;
 	}
 	return option;
+}
+
+/* Intel's GPUs show no process without it, so they get it unasked where that is possible. */
+static int provide_fdinfo(const struct order *order, struct machine *machine, struct error *error)
+{
+	if (!order->fdinfo && !machine_gpus_of(machine, VENDOR_INTEL))
+		return 0;
+
+	int r = fdinfo_unshare();
+
+	machine->has_fdinfo = r == 0;
+	if (r == 0)
+		return 0;
+	error_format(error, "no DRM fdinfo, since this user cannot make a mount namespace: %s",
+		     strerror(-r));
+	if (!order->fdinfo && !order->quiet)
+		fprintf(stderr, "gpudibs-sim: %s\n", error->text);
+	return order->fdinfo ? r : 0;
 }
 
 /* Returns the wait status of @argv. */
@@ -67,6 +93,7 @@ static int run(const struct order *order, char **argv, struct error *error)
 	for (size_t i = 0; r == 0 && i < order->fault_count; i++)
 		r = faults_apply(&faults, &machine, order->faults[i], error);
 	r = r ?: installation_find(driver, &installation, error);
+	r = r ?: provide_fdinfo(order, &machine, error);
 	if (r < 0)
 		return r;
 	if (driver != machine.driver_version)

@@ -87,9 +87,11 @@ static bool is_on_path(const char *program)
 static void forget_other_gpus(void)
 {
 	static const char *const prefixes[] = {
-		"CUDA_VISIBLE_DEVICES=", "CUDA_DEVICE_ORDER=",	 "NVIDIA_VISIBLE_DEVICES=",
-		"ROCR_VISIBLE_DEVICES=", "HIP_VISIBLE_DEVICES=", "GPU_DEVICE_ORDINAL=",
-		"ZE_AFFINITY_MASK=",	 "GPUDIBS_LEASE_",
+		"CUDA_VISIBLE_DEVICES=",   "CUDA_DEVICE_ORDER=",
+		"NVIDIA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=",
+		"HIP_VISIBLE_DEVICES=",	   "GPU_DEVICE_ORDINAL=",
+		"ZE_AFFINITY_MASK=",	   "ZE_ENABLE_PCI_ID_DEVICE_ORDER=",
+		"GPUDIBS_LEASE_",
 	};
 	char **kept = environ;
 

@@ -1,5 +1,7 @@
 /* A process that does to the machine what a CUDA or HIP program would. */
+#include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
@@ -24,17 +26,20 @@ enum {
 	GPU = 256,
 	DEVICE,
 	MEMORY,
+	GTT,
 	FOR,
 	UTIL,
 	VIDEO,
 	COMPUTE,
 	GRAPHICS,
+	MEDIA,
 	MPS,
 	MPS_SERVER,
 	NAME,
 	HIDDEN,
 	AS_PID,
 	NO_QUEUE,
+	FORKS,
 	DELAY,
 	READY
 };
@@ -43,17 +48,20 @@ static const struct option options[] = {
 	{ "gpu", required_argument, NULL, GPU },
 	{ "device", required_argument, NULL, DEVICE },
 	{ "memory", required_argument, NULL, MEMORY },
+	{ "gtt", required_argument, NULL, GTT },
 	{ "for", required_argument, NULL, FOR },
 	{ "util", required_argument, NULL, UTIL },
 	{ "video", required_argument, NULL, VIDEO },
 	{ "compute", no_argument, NULL, COMPUTE },
 	{ "graphics", no_argument, NULL, GRAPHICS },
+	{ "media", no_argument, NULL, MEDIA },
 	{ "mps", no_argument, NULL, MPS },
 	{ "mps-server", no_argument, NULL, MPS_SERVER },
 	{ "name", required_argument, NULL, NAME },
 	{ "hidden", no_argument, NULL, HIDDEN },
 	{ "as-pid", required_argument, NULL, AS_PID },
 	{ "no-queue", no_argument, NULL, NO_QUEUE },
+	{ "forks", required_argument, NULL, FORKS },
 	{ "delay", required_argument, NULL, DELAY },
 	{ "ready", no_argument, NULL, READY },
 	{ "help", no_argument, NULL, 'h' },
@@ -77,7 +85,10 @@ static const char *take_option(struct visit *visit, int option, const char *valu
 
 	switch (option) {
 	case MEMORY:
-		return parse_size(value, &demand->bytes) == 0 ? NULL : "a size, such as 512M or 2G";
+	case GTT:
+		return parse_size(value, option == GTT ? &demand->gtt_bytes : &demand->bytes) == 0
+			       ? NULL
+			       : "a size, such as 512M or 2G";
 	case FOR:
 	case DELAY:
 		return parse_duration(value,
@@ -93,6 +104,8 @@ static const char *take_option(struct visit *visit, int option, const char *valu
 			       : "a percentage from 0 to 100";
 	case AS_PID:
 		return parse_between(value, 1, INT32_MAX, &demand->as_pid) ? NULL : "a pid";
+	case FORKS:
+		return parse_between(value, 0, 64, &demand->forks) ? NULL : "a number up to 64";
 	case GPU:
 		visit->gpus = value;
 		break;
@@ -107,6 +120,9 @@ static const char *take_option(struct visit *visit, int option, const char *valu
 		break;
 	case GRAPHICS:
 		demand->contexts |= CONTEXT_GRAPHICS;
+		break;
+	case MEDIA:
+		demand->contexts |= CONTEXT_MEDIA;
 		break;
 	case MPS:
 		demand->contexts |= CONTEXT_MPS;
@@ -165,6 +181,16 @@ static int device_index(const struct devices *devices, const char *text, struct 
 	return (int)devices->indices[ordinal];
 }
 
+/* An option that was given and that means nothing to NVIDIA's driver, or NULL. */
+static const char *drm_option(const struct demand *demand)
+{
+	if (demand->no_queue)
+		return "--no-queue";
+	if (demand->contexts & CONTEXT_MEDIA)
+		return "--media";
+	return demand->gtt_bytes ? "--gtt" : NULL;
+}
+
 static int choose_gpus(struct visit *visit, const struct machine *machine, uint64_t denied,
 		       struct error *error)
 {
@@ -188,15 +214,16 @@ static int choose_gpus(struct visit *visit, const struct machine *machine, uint6
 		demand->gpus |= GPU_BIT(index);
 	}
 
-	if (demand->contexts & CONTEXT_MPS && demand->gpus & machine_gpus_of(machine, VENDOR_AMD))
+	if (demand->contexts & CONTEXT_MPS && demand->gpus & machine_drm_gpus(machine))
 		return error_set(error, -EINVAL, "--mps is for NVIDIA GPUs only");
-	if (demand->no_queue && demand->gpus & machine_gpus_of(machine, VENDOR_NVIDIA))
-		return error_set(error, -EINVAL, "--no-queue is for AMD GPUs only");
+	if (drm_option(demand) && demand->gpus & ~machine_drm_gpus(machine))
+		return error_set(error, -EINVAL, "%s is for AMD and Intel GPUs only",
+				 drm_option(demand));
 	return 0;
 }
 
 /*
- * Both compute runtimes open every GPU before they look at a mask, and ROCr keeps them all.
+ * The compute runtimes open every GPU before they look at a mask, and ROCr keeps them all.
  * What is not closed here stays open until the process ends.
  */
 static void open_nodes(const struct state *state, const struct demand *demand, enum vendor vendor,
@@ -204,21 +231,43 @@ static void open_nodes(const struct state *state, const struct demand *demand, e
 {
 	const struct machine *machine = &state->board->machine;
 	uint64_t gpus = machine_gpus_of(machine, vendor) & ~denied;
-	bool computes = demand->contexts != CONTEXT_GRAPHICS;
+	bool computes = demand->contexts & (CONTEXT_COMPUTE | CONTEXT_MPS);
 	uint64_t own = 0;
 
 	gpu_set_foreach(index, demand->gpus)
 		own |= GPU_BIT(machine_card_of(machine, index));
 	if (!(own & gpus))
 		return;
-	if (computes || vendor == VENDOR_NVIDIA)
+	if (vendor == VENDOR_AMD ? computes : vendor == VENDOR_NVIDIA)
 		node_open(state->dir_fd, node_of_driver(vendor));
 	gpu_set_foreach(index, computes ? gpus : gpus & own) {
 		int fd = node_open(state->dir_fd, node_of_gpu(&machine->gpus[index]));
 
-		if (vendor == VENDOR_NVIDIA && !(own & GPU_BIT(index)))
+		if (vendor != VENDOR_AMD && !(own & GPU_BIT(index)))
 			close_fd(&fd);
+		else if (demand->forks)
+			(void)fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	}
+}
+
+/* Like a data loader's workers, they do nothing with what they inherit. */
+static int start_forks(unsigned int count, struct error *error)
+{
+	pid_t parent = getpid();
+
+	while (count--) {
+		pid_t pid = fork();
+
+		if (pid < 0)
+			return error_set(error, -errno, "cannot fork: %m");
+		if (pid > 0)
+			continue;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		while (getppid() == parent)
+			pause();
+		_exit(EXIT_SUCCESS);
+	}
+	return 0;
 }
 
 /* Returns false if @fd, which may be -1, was hung up first. */
@@ -278,6 +327,7 @@ int command_use(int argc, char **argv, struct error *error)
 		prctl(PR_SET_NAME, visit.name);
 	open_nodes(&state, &visit.demand, VENDOR_NVIDIA, world.faults.denied);
 	open_nodes(&state, &visit.demand, VENDOR_AMD, world.faults.denied);
+	open_nodes(&state, &visit.demand, VENDOR_INTEL, world.faults.denied);
 	wait_until(clock_after(visit.delay_ns), -1);
-	return stay(&state, &visit, error);
+	return start_forks(visit.demand.forks, error) ?: stay(&state, &visit, error);
 }

@@ -5,9 +5,12 @@
 
 #include "base/clock.h"
 #include "base/quantity.h"
+#include "driver/intel.h"
 #include "driver/kfd.h"
 #include "driver/sysroot.h"
 #include "driver/wire.h"
+
+#define TICK_NS (10 * MSEC)
 
 static int update_kfd(struct driver *driver, unsigned int slot)
 {
@@ -75,7 +78,8 @@ static int admit(struct driver *driver, struct client *client, const struct dema
 		uint64_t free_bytes = world_free_bytes(&driver->world, machine, index);
 		uint64_t context_bytes = world_context_bytes(machine, index);
 
-		if (free_bytes < context_bytes || demand->bytes > free_bytes - context_bytes)
+		if (free_bytes < context_bytes ||
+		    world_device_bytes(machine, index, demand) > free_bytes - context_bytes)
 			return error_set(error, -ENOMEM,
 					 "out of memory on GPU %u: %s and a context wanted, %s "
 					 "free; lower --memory",
@@ -134,6 +138,38 @@ static int inject(struct driver *driver, char *specs, struct error *error)
 	return 0;
 }
 
+static void open_fdinfo(struct driver *driver, unsigned int slot)
+{
+	const struct machine *machine = &driver->state.board->machine;
+	const struct client *client = &driver->world.clients[slot];
+	struct fdinfo *fdinfo = &driver->seats[slot].fdinfo;
+
+	if (!machine->has_fdinfo || !(client->demand.gpus & machine_drm_gpus(machine)) ||
+	    client->demand.hidden)
+		return;
+	fdinfo->serial = ++driver->admitted;
+	fdinfo_mount(fdinfo, driver->state.dir_fd, machine, client);
+}
+
+/* A counter in a plain file runs only if somebody writes it. Returns when to do so again. */
+static int64_t tick(struct driver *driver)
+{
+	const struct machine *machine = &driver->state.board->machine;
+	struct tree tree = { .dir_fd = driver->state.dir_fd };
+
+	if (!machine->has_fdinfo)
+		return NEVER;
+	if (clock_now_ns() < driver->tick_ns)
+		return driver->tick_ns;
+
+	for (unsigned int slot = 0; slot < driver->world.client_count; slot++)
+		fdinfo_tick(&driver->seats[slot].fdinfo, tree.dir_fd, machine,
+			    &driver->world.clients[slot]);
+	intel_tick(&tree, machine, &driver->world);
+	driver->tick_ns = clock_after(TICK_NS);
+	return driver->tick_ns;
+}
+
 static void answer(struct driver *driver, unsigned int slot, struct request *request)
 {
 	struct reply reply = { 0 };
@@ -149,11 +185,14 @@ static void answer(struct driver *driver, unsigned int slot, struct request *req
 	if (reply.result == 0 && (reply.result = commit(driver)) < 0)
 		error_format(&reply.error, "cannot write the simulated sysfs: %s; check $TMPDIR",
 			     strerror(-reply.result));
+	if (reply.result == 0 && request->kind == REQUEST_USE)
+		open_fdinfo(driver, slot);
 	send(driver->seats[slot].fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static void retire(struct driver *driver, unsigned int slot)
 {
+	fdinfo_remove(&driver->seats[slot].fdinfo, driver->state.dir_fd);
 	decay(driver, slot);
 	commit(driver);
 	/* Only now, because a client that leaves in good order waits for this. */
@@ -204,7 +243,7 @@ static bool serve_once(struct driver *driver, int stop_fd)
 {
 	struct pollfd fds[CLIENT_MAX + 2];
 	unsigned int count = driver->world.client_count;
-	int64_t deadline_ns = NEVER;
+	int64_t deadline_ns = tick(driver);
 
 	for (unsigned int slot = 0; slot < count; slot++) {
 		fds[slot] = (struct pollfd){ .fd = driver->seats[slot].fd, .events = POLLIN };

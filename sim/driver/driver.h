@@ -1,6 +1,7 @@
 /* The machine's kernel driver: the one process that changes its state. */
 #pragma once
 
+#include "driver/fdinfo.h"
 #include "machine/state.h"
 
 /* What the driver keeps to itself about the client of the same index. */
@@ -8,11 +9,14 @@ struct seat {
 	int fd;
 	int64_t deadline_ns;  /* When its present phase ends. */
 	unsigned int kfd_pid; /* The name of its KFD directory, or 0. */
+	struct fdinfo fdinfo;
 };
 
 struct driver {
 	struct state state;
 	int listen_fd;
+	unsigned int admitted;
+	int64_t tick_ns;
 	struct world world;
 	struct seat seats[CLIENT_MAX];
 };

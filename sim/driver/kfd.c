@@ -4,8 +4,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "driver/sysroot.h"
-#include "driver/tree.h"
+#include "driver/amdgpu.h"
 
 /* Where a process's directory is built and taken apart, out of sight. */
 #define BACKSTAGE "backstage"

@@ -4,10 +4,8 @@
 #include "machine/node.h"
 #include "machine/world.h"
 
-#define KFD_DIR SYSROOT "/sys/devices/virtual/kfd/kfd"
-
 int sysroot_build(int dir_fd, const struct machine *machine);
 
-/* Brings the AMD GPUs' readings and render nodes from what they were in @before to @after. */
+/* Brings the readings in sysfs and render nodes from what they were in @before to @after. */
 int sysroot_update(int dir_fd, const struct machine *machine, const struct world *before,
 		   const struct world *after);

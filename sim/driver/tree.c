@@ -69,7 +69,7 @@ void tree_replace(struct tree *tree, const char *name, const char *format, ...)
 {
 	struct path path = path_of(tree, name);
 	int fd = tree->dir_fd;
-	char content[64];
+	char content[2048];
 
 	format_arguments(content, format);
 

@@ -51,12 +51,16 @@ static int take_uuid(struct gpu *gpu, const char *uuid, struct error *error)
 
 	if (!uuid)
 		return 0;
-	if (gpu->model.vendor != VENDOR_NVIDIA || !text_after(uuid, prefix) ||
+	if (gpu->model.vendor == VENDOR_INTEL || !text_after(uuid, prefix) ||
 	    strlen(uuid) >= sizeof(gpu->id))
-		return error_set(error, -EINVAL,
-				 "'%s' will not do: a uuid is for NVIDIA, and starts with %s", uuid,
-				 prefix);
-	text_set(gpu->id, uuid);
+		return error_set(
+			error, -EINVAL,
+			"'%s' will not do: a uuid is for NVIDIA or AMD, and starts with %s", uuid,
+			prefix);
+	if (gpu->model.vendor == VENDOR_AMD)
+		gpu->unique_id = strtoull(text_after(uuid, prefix), NULL, 16);
+	else
+		text_set(gpu->id, uuid);
 	return 0;
 }
 
@@ -76,13 +80,13 @@ static int take_address(struct gpu *gpu, const char *pci, struct error *error)
 {
 	const char *rest = pci;
 
-	if (pci && (gpu->model.vendor != VENDOR_NVIDIA ||
-		    !take_hex(&rest, UINT32_MAX, ':', &gpu->domain) ||
+	if (pci && (!take_hex(&rest, UINT32_MAX, ':', &gpu->domain) ||
 		    !take_hex(&rest, 0xff, ':', &gpu->bus) ||
 		    !take_hex(&rest, 0x1f, '.', &gpu->device) || strcmp(rest, "0") != 0))
-		return error_set(error, -EINVAL,
-				 "'%s' will not do: pci is for NVIDIA, and looks like 0000:18:00.0",
+		return error_set(error, -EINVAL, "'%s' will not do: pci looks like 0000:18:00.0",
 				 pci);
+	if (gpu->model.vendor != VENDOR_NVIDIA)
+		gpu_name_by_address(gpu);
 	return 0;
 }
 
@@ -144,11 +148,11 @@ static int take_readings(struct gpu *gpu, json_t *readings, struct error *error)
 static int add_card(struct machine *machine, json_t *json, struct error *error)
 {
 	const char *model = "h100", *name = NULL, *uuid = NULL, *pci = NULL;
-	const char *memory = NULL, *reserved = NULL;
+	const char *memory = NULL, *reserved = NULL, *gtt = NULL;
 	json_t *readings = NULL, *instances = NULL;
-	int r = unpack(json, error, "{s?s s?s s?s s?s s?s s?s s?o s?o !}", "model", &model, "name",
-		       &name, "uuid", &uuid, "pci", &pci, "memory", &memory, "reserved", &reserved,
-		       "readings", &readings, "instances", &instances);
+	int r = unpack(json, error, "{s?s s?s s?s s?s s?s s?s s?s s?o s?o !}", "model", &model,
+		       "name", &name, "uuid", &uuid, "pci", &pci, "memory", &memory, "reserved",
+		       &reserved, "gtt", &gtt, "readings", &readings, "instances", &instances);
 
 	r = r ?: check_list(instances, "instances", error);
 	r = r ?: machine_plug(machine, model, error);
@@ -162,6 +166,7 @@ static int add_card(struct machine *machine, json_t *json, struct error *error)
 	r = take_uuid(gpu, uuid, error) ?: take_address(gpu, pci, error);
 	r = r ?: take_size(memory, &gpu->model.total_bytes, error);
 	r = r ?: take_size(reserved, &gpu->model.reserved_bytes, error);
+	r = r ?: take_size(gtt, &gpu->model.gtt_bytes, error);
 	if (r == 0 && gpu->model.reserved_bytes > gpu->model.total_bytes)
 		return error_set(error, -EINVAL, "more is reserved than there is memory");
 	return r ?: take_readings(gpu, readings, error);
@@ -199,9 +204,11 @@ static uint64_t address_of(const struct gpu *gpu)
 static int check_order(const struct gpu *before, const struct gpu *gpu, struct error *error)
 {
 	if (gpu->model.vendor < before->model.vendor ||
-	    (gpu->model.vendor == VENDOR_NVIDIA && address_of(gpu) <= address_of(before)))
+	    (gpu->model.vendor == before->model.vendor && gpu->model.vendor != VENDOR_AMD &&
+	     address_of(gpu) <= address_of(before)))
 		return error_set(error, -EINVAL,
-				 "out of order; list NVIDIA's first, by rising PCI address");
+				 "out of order; list NVIDIA's by rising PCI address, then AMD's, "
+				 "then Intel's likewise");
 	return 0;
 }
 

@@ -15,13 +15,33 @@ enum {
 	V100,
 	T4,
 	RTX_4090,
-	MI210
+	MI210,
+	MI300X,
+	MI300X_CPX,
+	RADEON_780M,
+	ARC_A770,
+	ARC_B580,
+	UHD_770
 };
 
 #define NVIDIA(name, pci_device, capability, idle_watts, max_watts, mib, reserved_bytes, has_mig) \
 	{                                                                                         \
 		VENDOR_NVIDIA, name, pci_device, capability, idle_watts, max_watts, MIB *(mib),   \
 			reserved_bytes, has_mig                                                   \
+	}
+
+#define AMD(model_name, id, gfx, idle, most, mib, reserved_mib, ...)                           \
+	{                                                                                      \
+		VENDOR_AMD, model_name, id,                                                    \
+			.idle_watts = (idle), .max_watts = (most), .total_bytes = MIB * (mib), \
+			.reserved_bytes = MIB * (reserved_mib), .gtt_bytes = MIB * 32768,      \
+			.gfx_version = (gfx), __VA_ARGS__                                      \
+	}
+
+#define INTEL(model_name, id, idle, most, mib, ...)                                      \
+	{                                                                                \
+		VENDOR_INTEL, model_name, id, .idle_watts = (idle), .max_watts = (most), \
+					      .total_bytes = MIB * (mib), __VA_ARGS__    \
 	}
 
 /* The H200's memory is as measured. The other figures are typical ones. */
@@ -34,8 +54,14 @@ static const struct model models[] = {
 	[T4] = NVIDIA("Tesla T4", 0x1eb8, 75, 10, 70, 15360, 448 * MIB, false),
 	[RTX_4090] =
 		NVIDIA("NVIDIA GeForce RTX 4090", 0x2684, 89, 20, 450, 24564, 480 * MIB, false),
-	[MI210] = { VENDOR_AMD, "AMD Instinct MI210", 0x740f, 90, 40, 300, 65520 * MIB, 10 * MIB,
-		    false },
+	[MI210] = AMD("AMD Instinct MI210", 0x740f, 90010, 40, 300, 65520, 10),
+	[MI300X] = AMD("AMD Instinct MI300X", 0x74a1, 90402, 130, 750, 196592, 283),
+	[MI300X_CPX] =
+		AMD("AMD Instinct MI300X", 0x74a1, 90402, 130, 750, 24574, 283, .partitions = 8),
+	[RADEON_780M] = AMD("AMD Radeon 780M", 0x15bf, 110003, 5, 54, 512, 20, .integrated = true),
+	[ARC_A770] = INTEL("Intel Arc A770", 0x56a0, 35, 190, 16288),
+	[ARC_B580] = INTEL("Intel Arc B580", 0xe20b, 30, 190, 12216, .is_xe = true),
+	[UHD_770] = INTEL("Intel UHD Graphics 770", 0x4680, 0, 0, 0, .integrated = true),
 };
 
 /* A fixed scramble: identities look random, yet are the same at every run. */
@@ -49,8 +75,13 @@ static uint64_t scramble(uint64_t seed)
 }
 
 static const char *const model_names[ARRAY_SIZE(models)] = {
-	[H100] = "h100", [H200] = "h200", [H100_PCIE] = "h100-pcie", [A100] = "a100",
-	[V100] = "v100", [T4] = "t4",	  [RTX_4090] = "rtx4090",    [MI210] = "mi210",
+	[H100] = "h100",	   [H200] = "h200",
+	[H100_PCIE] = "h100-pcie", [A100] = "a100",
+	[V100] = "v100",	   [T4] = "t4",
+	[RTX_4090] = "rtx4090",	   [MI210] = "mi210",
+	[MI300X] = "mi300x",	   [MI300X_CPX] = "mi300x-cpx",
+	[RADEON_780M] = "780m",	   [ARC_A770] = "a770",
+	[ARC_B580] = "b580",	   [UHD_770] = "uhd770",
 };
 
 static void make_uuid(struct gpu *gpu, const char *kind)
@@ -70,15 +101,44 @@ static void identify_nvidia(struct gpu *gpu, unsigned int index)
 	make_uuid(gpu, "GPU");
 }
 
+struct label gpu_address(const struct gpu *gpu)
+{
+	struct label address;
+
+	text_format(address.text, "%04x:%02x:%02x.0", gpu->domain, gpu->bus, gpu->device);
+	return address;
+}
+
+void gpu_name_by_address(struct gpu *gpu)
+{
+	text_format(gpu->id, "pci-%s-p%u", gpu_address(gpu).text, gpu->partition);
+}
+
+/* Before @gpu, in the same array, are the @rank other GPUs of its vendor. */
 static void identify_amd(struct gpu *gpu, unsigned int rank)
 {
 	/* KFD's order on a real server with eight MI210. */
 	static const unsigned int buses[] = { 0x63, 0x43, 0x03, 0x26, 0xe3, 0xc3, 0x83, 0xa3 };
+	const struct gpu *last = rank ? gpu - 1 : NULL;
 
 	gpu->bus = buses[rank % 8] + rank / 8;
-	gpu->minor = 128 + rank;
+	if (gpu->model.partitions && last && last->partition + 1 < last->model.partitions) {
+		gpu->partition = last->partition + 1;
+		gpu->domain = last->domain;
+		gpu->bus = last->bus;
+		gpu->device = last->device;
+		gpu->unique_id = last->unique_id;
+	}
 	gpu->kfd_id = 1000 + (rank + 1) * 20743 % 64000;
-	text_format(gpu->id, "pci-0000:%02x:00.0-p0", gpu->bus);
+	gpu_name_by_address(gpu);
+}
+
+static void identify_intel(struct gpu *gpu, unsigned int rank)
+{
+	gpu->domain = gpu->model.integrated ? 0 : 1;
+	gpu->bus = gpu->model.integrated ? 0 : 3 + 3 * rank;
+	gpu->device = gpu->model.integrated ? 2 : 0;
+	gpu_name_by_address(gpu);
 }
 
 static void plug(struct machine *machine, int model, unsigned int count)
@@ -93,10 +153,13 @@ static void plug(struct machine *machine, int model, unsigned int count)
 
 		gpu->model = models[model];
 		gpu->unique_id = lead << 56 | scramble(gpu->model.pci_device << 8 | index) >> 8;
+		gpu->minor = 127 + gpu_set_count(machine_drm_gpus(machine));
 		if (gpu->model.vendor == VENDOR_NVIDIA)
 			identify_nvidia(gpu, index);
-		else
+		else if (gpu->model.vendor == VENDOR_AMD)
 			identify_amd(gpu, rank);
+		else
+			identify_intel(gpu, rank);
 	}
 }
 
@@ -190,10 +253,13 @@ static bool plug_uniform(struct machine *machine, const char *name)
 {
 	char *kind;
 	unsigned long count = strtoul(name, &kind, 10);
-	int model = strcmp(kind, "xh100") == 0	  ? H100
-		    : strcmp(kind, "xh200") == 0  ? H200
-		    : strcmp(kind, "xmi210") == 0 ? MI210
-						  : -1;
+	int model = strcmp(kind, "xh100") == 0	   ? H100
+		    : strcmp(kind, "xh200") == 0   ? H200
+		    : strcmp(kind, "xmi210") == 0  ? MI210
+		    : strcmp(kind, "xmi300x") == 0 ? MI300X
+		    : strcmp(kind, "xa770") == 0   ? ARC_A770
+		    : strcmp(kind, "xb580") == 0   ? ARC_B580
+						   : -1;
 
 	if (model < 0 || count < 1 || count > GPU_MAX)
 		return false;
@@ -214,6 +280,13 @@ int machine_assemble(struct machine *machine, const char *name, struct error *er
 	} else if (strcmp(name, "hybrid") == 0) {
 		plug(machine, H100, 2);
 		plug(machine, MI210, 2);
+	} else if (strcmp(name, "cpx") == 0) {
+		plug(machine, MI300X_CPX, 16);
+	} else if (strcmp(name, "apu") == 0) {
+		plug(machine, RADEON_780M, 1);
+	} else if (strcmp(name, "laptop") == 0) {
+		plug(machine, RTX_4090, 1);
+		plug(machine, UHD_770, 1);
 	} else if (strcmp(name, "none") != 0 && !plug_uniform(machine, name)) {
 		return error_set(error, -EINVAL,
 				 "there is no machine '%s'; `gpudibs-sim machines` lists them",
@@ -227,6 +300,11 @@ void machine_print_catalogue(FILE *stream)
 	fputs("8xh100   eight NVIDIA H100 (the default); Nxh100 for any N from 1 to 64\n"
 	      "8xh200   eight NVIDIA H200; Nxh200 likewise\n"
 	      "4xmi210  four AMD MI210, whose KFD order is not their PCI order; Nxmi210 likewise\n"
+	      "cpx      two AMD MI300X of eight partitions each; Nxmi300x for whole ones\n"
+	      "apu      one Radeon 780M, whose models live in GTT\n"
+	      "2xa770   two Intel Arc A770, under i915; Nxa770 likewise\n"
+	      "2xb580   two Intel Arc B580, under xe; Nxb580 likewise\n"
+	      "laptop   one GeForce RTX 4090, and an Intel processor's graphics\n"
 	      "mixed    V100, H100, T4 and A100, whose CUDA order is not their PCI order\n"
 	      "desktop  one GeForce RTX 4090 with an idle X server\n"
 	      "mig      two H100, the first split into four MIG instances\n"
@@ -254,6 +332,11 @@ uint64_t machine_gpus_of(const struct machine *machine, enum vendor vendor)
 		if (machine->gpus[i].model.vendor == vendor && !machine->gpus[i].is_instance)
 			gpus |= GPU_BIT(i);
 	return gpus;
+}
+
+uint64_t machine_drm_gpus(const struct machine *machine)
+{
+	return machine_gpus_of(machine, VENDOR_AMD) | machine_gpus_of(machine, VENDOR_INTEL);
 }
 
 int machine_parse_index(const struct machine *machine, const char *text, struct error *error)

@@ -17,6 +17,7 @@
 enum vendor {
 	VENDOR_NVIDIA,
 	VENDOR_AMD,
+	VENDOR_INTEL,
 };
 
 struct model {
@@ -27,12 +28,17 @@ struct model {
 	unsigned int idle_watts, max_watts;
 	uint64_t total_bytes, reserved_bytes;
 	bool has_mig;
+
+	uint64_t gtt_bytes;
+	unsigned int gfx_version;
+	unsigned int partitions; /* If it is one of so many that a card is split into. */
+	bool integrated, is_xe;
 };
 
 struct gpu {
 	struct model model;
-	char id[GPU_ID_MAX]; /* NVIDIA's UUID, or pci-DOMAIN:BUS:DEV.FN-p0. */
-	unsigned int domain, bus, device;
+	char id[GPU_ID_MAX]; /* NVIDIA's UUID, or pci-DOMAIN:BUS:DEV.FN-pN. */
+	unsigned int domain, bus, device, partition;
 	unsigned int minor;  /* Of /dev/nvidiaN or /dev/dri/renderDN. */
 	unsigned int kfd_id; /* KFD's gpu_id. */
 	uint64_t unique_id;
@@ -50,8 +56,10 @@ struct machine {
 	char driver_version[16];
 	bool has_nvidia_nodes;
 	bool has_display;
+	bool has_fdinfo;
 	unsigned int gpu_count;
-	/* NVIDIA's in PCI order, then AMD's in KFD order, then MIG instances. */
+	/* NVIDIA's in PCI order, then AMD's in KFD order, Intel's in PCI order, and MIG instances.
+	 */
 	struct gpu gpus[GPU_MAX];
 };
 
@@ -76,7 +84,25 @@ uint64_t machine_sharers_of(const struct machine *machine, unsigned int index);
 
 /* Whole ones only. */
 uint64_t machine_gpus_of(const struct machine *machine, enum vendor vendor);
+/* AMD's and Intel's. */
+uint64_t machine_drm_gpus(const struct machine *machine);
 int machine_parse_index(const struct machine *machine, const char *text, struct error *error);
+
+/* As sysfs spells it. */
+struct label gpu_address(const struct gpu *gpu);
+
+/* Gives a GPU that is not NVIDIA's the id that follows from its address. */
+void gpu_name_by_address(struct gpu *gpu);
+
+static inline unsigned int model_pci_vendor(const struct model *model)
+{
+	return model->vendor == VENDOR_AMD ? 0x1002 : 0x8086;
+}
+
+static inline const char *model_driver_name(const struct model *model)
+{
+	return model->vendor == VENDOR_AMD ? "amdgpu" : model->is_xe ? "xe" : "i915";
+}
 
 /* Walks @index over the members of @gpus. */
 #define gpu_set_foreach(index, gpus) \

@@ -182,6 +182,32 @@ static struct devices cuda_devices(const struct machine *machine, struct devices
 				  : (struct devices){ 1, { devices.indices[ordinal] } };
 }
 
+static bool ze_mask_names(const char *mask, unsigned int ordinal)
+{
+	char copy[8192], *end;
+
+	if (!mask || !*mask || strcmp(mask, "default") == 0)
+		return true;
+	text_set(copy, mask);
+	for (char *rest = copy, *entry; (entry = strsep(&rest, ","));)
+		if (strtoul(entry, &end, 10) == ordinal && end != entry)
+			return true;
+	return false;
+}
+
+/* Cards come before a processor's graphics, unless PCI order is asked for. No mask reorders. */
+static void add_ze_devices(const struct machine *machine, uint64_t gpus, struct devices *all)
+{
+	bool by_address = strcmp(getenv("ZE_ENABLE_PCI_ID_DEVICE_ORDER") ?: "0", "0") != 0;
+	unsigned int ordinal = 0;
+
+	for (int late = 0; late <= 1; late++)
+		gpu_set_foreach(index, gpus)
+			if (late == (machine->gpus[index].model.integrated && !by_address) &&
+			    ze_mask_names(getenv("ZE_AFFINITY_MASK"), ordinal++))
+				all->indices[all->count++] = index;
+}
+
 struct devices mask_visible_devices(const struct machine *machine, uint64_t denied)
 {
 	const char *order = getenv("CUDA_DEVICE_ORDER");
@@ -197,5 +223,6 @@ struct devices mask_visible_devices(const struct machine *machine, uint64_t deni
 	amd = filter(machine, &hip, amd, hip_mask ? hip_mask : cuda_mask);
 	for (unsigned int i = 0; i < amd.count; i++)
 		all.indices[all.count++] = amd.indices[i];
+	add_ze_devices(machine, machine_gpus_of(machine, VENDOR_INTEL) & ~denied, &all);
 	return all;
 }

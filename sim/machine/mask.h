@@ -1,4 +1,4 @@
-/* The devices that CUDA and HIP give a process, by each runtime's own reading of the masks. */
+/* The devices that the compute runtimes give a process, by each one's own reading of the masks. */
 #pragma once
 
 #include "machine/machine.h"
@@ -9,5 +9,5 @@ struct devices {
 	unsigned int indices[GPU_MAX];
 };
 
-/* What the environment leaves of the GPUs outside @denied: CUDA's devices, then HIP's. */
+/* What the environment leaves of the GPUs outside @denied: CUDA's, HIP's, Level Zero's. */
 struct devices mask_visible_devices(const struct machine *machine, uint64_t denied);

@@ -32,6 +32,7 @@ int sensor_parse(const char *name, struct error *error)
 		[SENSOR_MEMORY_MHZ] = "memory_clock_mhz",
 		[SENSOR_THROTTLES] = "throttle_reasons",
 		[SENSOR_ENERGY_MJ] = "energy_j",
+		[SENSOR_GTT_USED_BYTES] = "gtt_used_bytes",
 	};
 
 	return choose("reading", names, SENSOR_COUNT, name, error);

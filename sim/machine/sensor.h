@@ -13,12 +13,15 @@ enum sensor {
 	SENSOR_MEMORY_MHZ,
 	SENSOR_THROTTLES,
 	SENSOR_ENERGY_MJ,
+	SENSOR_GTT_USED_BYTES,
 	SENSOR_COUNT,
 };
 
 #define SENSOR_BIT(sensor) (1U << (sensor))
 /* All but memory, which the driver knows without asking the chip. */
-#define SENSORS_ON_CHIP (SENSOR_BIT(SENSOR_COUNT) - 1 - SENSOR_BIT(SENSOR_USED_BYTES))
+#define SENSORS_ON_CHIP                                                 \
+	(SENSOR_BIT(SENSOR_COUNT) - 1 - SENSOR_BIT(SENSOR_USED_BYTES) - \
+	 SENSOR_BIT(SENSOR_GTT_USED_BYTES))
 
 /* The bits of SENSOR_THROTTLES. */
 enum throttle {

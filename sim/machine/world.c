@@ -24,6 +24,34 @@ unsigned int world_listed_pid(const struct world *world, const struct client *cl
 	return client->pid + (world->faults.host_pids ? HOST_PID_OFFSET : 0);
 }
 
+/* An APU keeps graphics in a small carve-out. Intel's processors have none. */
+uint64_t world_device_bytes(const struct machine *machine, unsigned int index,
+			    const struct demand *demand)
+{
+	const struct model *model = &machine->gpus[index].model;
+
+	return model->integrated && (!model->total_bytes || demand->contexts & CONTEXT_COMPUTE)
+		       ? 0
+		       : demand->bytes;
+}
+
+uint64_t world_host_bytes(const struct machine *machine, unsigned int index,
+			  const struct demand *demand)
+{
+	return demand->gtt_bytes + demand->bytes - world_device_bytes(machine, index, demand);
+}
+
+static uint64_t gtt_used_bytes(const struct world *world, const struct machine *machine,
+			       unsigned int index)
+{
+	uint64_t used_bytes = 0;
+
+	client_foreach(client, world)
+		if (client->demand.gpus & GPU_BIT(index) && client->phase != PHASE_GONE)
+			used_bytes += world_host_bytes(machine, index, &client->demand);
+	return used_bytes;
+}
+
 uint64_t world_used_bytes(const struct world *world, const struct machine *machine,
 			  unsigned int index)
 {
@@ -31,7 +59,8 @@ uint64_t world_used_bytes(const struct world *world, const struct machine *machi
 
 	client_foreach(client, world)
 		if (client->demand.gpus & sharers && client->phase != PHASE_GONE)
-			used_bytes += client->demand.bytes + world_context_bytes(machine, index);
+			used_bytes += world_device_bytes(machine, index, &client->demand) +
+				      world_context_bytes(machine, index);
 	return used_bytes;
 }
 
@@ -95,6 +124,8 @@ static uint64_t measure(const struct world *world, const struct machine *machine
 	switch (sensor) {
 	case SENSOR_USED_BYTES:
 		return world_used_bytes(world, machine, index);
+	case SENSOR_GTT_USED_BYTES:
+		return gtt_used_bytes(world, machine, index);
 	case SENSOR_UTIL_PERCENT:
 		return percent;
 	case SENSOR_POWER_MW:

@@ -10,16 +10,18 @@ enum context {
 	CONTEXT_COMPUTE = 1 << 0,
 	CONTEXT_GRAPHICS = 1 << 1,
 	CONTEXT_MPS = 1 << 2,
+	CONTEXT_MEDIA = 1 << 3,
 };
 
 /* What a process asks of each of its GPUs. */
 struct demand {
 	uint64_t gpus;
-	uint64_t bytes;
+	uint64_t bytes, gtt_bytes;
 	uint32_t alive_byte; /* See state_hold_alive(). */
 	unsigned int contexts;
 	unsigned int util_percent, video_percent;
 	unsigned int as_pid; /* 0 for its own. */
+	unsigned int forks;  /* Children that share its descriptors. */
 	bool hidden;
 	bool serves_mps;
 	bool no_queue;
@@ -57,6 +59,12 @@ unsigned int world_listed_pid(const struct world *world, const struct client *cl
 
 /* What a client costs a GPU beyond the memory that it asks for. */
 uint64_t world_context_bytes(const struct machine *machine, unsigned int index);
+
+/* How much of @demand lies in a GPU's own memory, and how much in the host's. */
+uint64_t world_device_bytes(const struct machine *machine, unsigned int index,
+			    const struct demand *demand);
+uint64_t world_host_bytes(const struct machine *machine, unsigned int index,
+			  const struct demand *demand);
 
 /* Apart from what the driver reserves for itself. */
 uint64_t world_used_bytes(const struct world *world, const struct machine *machine,

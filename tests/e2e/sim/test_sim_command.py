@@ -154,7 +154,7 @@ class TestBadInput:
             ("use --util 101", "--util needs a percentage"),
             ("use --for", "--for needs a value"),
             ("use --gpu 2 --mps", "NVIDIA GPUs only"),
-            ("use --gpu 0 --no-queue", "AMD GPUs only"),
+            ("use --gpu 0 --no-queue", "AMD and Intel GPUs only"),
             ("fault", "needs an argument"),
             ("devices 0", "takes no arguments"),
         ],
