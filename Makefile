@@ -26,9 +26,9 @@ KERNEL_JOBS ?= 3
 # Debian's Python packages serve its own interpreter, which need not be the first on PATH.
 PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 
-BUILD_PACKAGES = gcc libc6-dev cmake libjansson-dev
+BUILD_PACKAGES = gcc libc6-dev cmake libjansson-dev libncurses-dev
 UNIT_PACKAGES = libcmocka-dev
-E2E_PACKAGES = python3-pytest python3-pytest-xdist gdb
+E2E_PACKAGES = python3-pytest python3-pytest-xdist gdb tmux
 
 INTEGRATION_ENV = build-integration-env
 LINT_ENV = build-lint-env

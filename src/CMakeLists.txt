@@ -32,11 +32,13 @@ add_library(gpudibs_core STATIC
   job/remnant.c job/report.c job/say.c job/sentry.c job/steward.c job/watch.c job/witness.c)
 target_link_libraries(gpudibs_core PUBLIC gpudibs_base ${CMAKE_DL_LIBS} -pthread)
 
+add_subdirectory(cli/top)
+
 add_executable(gpudibs
   cli/page.c cli/report.c cli/report_timeline.c cli/report_view.c
   cli/clean.c cli/inspect.c cli/main.c cli/obstacles.c cli/option_table.c cli/options.c cli/run.c
   cli/setup.c cli/spelling.c cli/status.c cli/status_json.c cli/status_table.c cli/wait.c
   cli/watch.c)
-target_link_libraries(gpudibs PRIVATE gpudibs_core)
+target_link_libraries(gpudibs PRIVATE gpudibs_top gpudibs_core)
 install(TARGETS gpudibs)
 install(FILES ${PROJECT_SOURCE_DIR}/man/gpudibs.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

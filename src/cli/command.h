@@ -16,5 +16,5 @@ struct command {
 };
 
 extern const struct command report_command;
-extern const struct command run_command, status_command, watch_command, inspect_command,
-	clean_command;
+extern const struct command run_command, status_command, top_command, watch_command,
+	inspect_command, clean_command;

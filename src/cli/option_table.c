@@ -102,6 +102,15 @@ static int take_grace(struct options *options, const char *value, struct error *
 	return read_duration(value, error, &options->policy.grace_ns);
 }
 
+static int take_interval(struct options *options, const char *value, struct error *error)
+{
+	int r = read_duration(value, error, &options->interval_ns);
+
+	if (r == 0 && (options->interval_ns < 100 * MSEC || options->interval_ns > 3600 * SEC))
+		return error_set(error, -ERANGE, "'%s' is not between 100ms and 1h", value);
+	return r;
+}
+
 static int take_on_intruder(struct options *options, const char *value, struct error *error)
 {
 	int r = CHOOSE(value, error, "warn", "error", "kill", "evict");
@@ -295,8 +304,9 @@ const struct option_spec option_table[] = {
 	{ "events", "FILE", FOR_GUARDS, take_events, "events as they happen, as JSON lines", 0 },
 	{ "quiet", NULL, FOR_GUARDS, take_quiet, "do not name the GPUs and the verdict", 'q' },
 	{ "verbose", NULL, FOR_GUARDS, take_verbose, "name them even without a terminal", 'v' },
+	{ "interval", "DURATION", FOR_TOP, take_interval, "time between samples (1s)", 0 },
 	{ "json", NULL, FOR_STATUS | FOR_INSPECT | FOR_REPORT, take_json, "print JSON", 0 },
-	{ "help", NULL, FOR_GUARDS | FOR_STATUS | FOR_INSPECT | FOR_CLEAN | FOR_REPORT, take_help,
-	  "print this", 'h' },
+	{ "help", NULL, FOR_GUARDS | FOR_TOP | FOR_STATUS | FOR_INSPECT | FOR_CLEAN | FOR_REPORT,
+	  take_help, "print this", 'h' },
 	{ 0 },
 };

@@ -12,6 +12,7 @@ enum command_bit {
 	FOR_STATUS = 1 << 2,
 	FOR_INSPECT = 1 << 3,
 	FOR_CLEAN = 1 << 4,
+	FOR_TOP = 1 << 5,
 	FOR_REPORT = 1 << 6,
 };
 
@@ -27,6 +28,7 @@ struct options {
 	const char *report, *events, *note;
 
 	pid_t pid;
+	int64_t interval_ns;
 	bool json, dry_run, help;
 	char **operands; /* What is not an option; ends with NULL. */
 

@@ -12,7 +12,7 @@ add_compile_options(-Wno-unused-parameter -Wno-missing-field-initializers)
 
 add_library(unit STATIC unit.c sysroot.c)
 target_include_directories(unit SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIR})
-target_link_libraries(unit PUBLIC gpudibs_core ${CMOCKA_LIBRARY})
+target_link_libraries(unit PUBLIC gpudibs_top gpudibs_core ${CMOCKA_LIBRARY})
 
 file(GLOB sources CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS sources)
