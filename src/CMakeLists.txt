@@ -21,7 +21,7 @@ add_library(gpudibs_core STATIC
   gpu/drm_sysfs.c gpu/intel.c gpu/intel_card.c gpu/kfd_process.c gpu/ze_mask.c
   gpu/amd.c gpu/backend.c gpu/census.c gpu/cuda_mask.c gpu/hip_mask.c gpu/kfd_topology.c
   gpu/machine.c gpu/mask.c gpu/nodes.c gpu/nvidia.c gpu/nvml_library.c gpu/pci.c gpu/sampler.c
-  gpu/nvidia_health.c
+  gpu/nvidia_health.c gpu/nvidia_mig.c gpu/nvidia_use.c
   gpu/sampler_process.c gpu/selector.c gpu/set.c gpu/snapshot.c gpu/tolerance.c
   lock/board.c lock/claim.c lock/inventory.c lock/lease.c lock/line.c lock/occupancy.c lock/pulse.c
   lock/queue.c lock/request.c lock/role.c lock/slot.c lock/state.c lock/vacancy.c lock/vigil.c

@@ -87,14 +87,17 @@ static int stand_in_line(struct queue *queue, struct run *run, int64_t wait_ns)
 }
 
 /* CUDA may or may not count a GPU that it cannot reach. */
-static bool indices_are_in_doubt(const struct queue *queue)
+static bool indices_are_in_doubt(const struct queue *queue, enum mask_form form)
 {
-	const struct snapshot *machine = &queue->lease->machine;
+	const struct gpu *gpus = queue->lease->machine.gpus, *first = &gpus[queue->granted.gpus[0]];
 	struct gpu_set granted = gpu_list_to_set(&queue->granted);
 
+	if (form == MASK_UUID || first->is.has_parent)
+		return false;
+	/* Beside a card in MIG mode, UUIDs are the default. */
 	for (unsigned int gpu = 0; gpu_set_next(granted, gpu) < GPU_MAX; gpu++)
-		if (*machine->gpus[gpu].fault &&
-		    machine->gpus[gpu].is.vendor == machine->gpus[queue->granted.gpus[0]].is.vendor)
+		if (*gpus[gpu].fault && gpus[gpu].is.vendor == first->is.vendor &&
+		    (!gpus[gpu].partitioned || form == MASK_INDEX))
 			return true;
 	return false;
 }
@@ -116,7 +119,14 @@ static void say_caveats(const struct queue *queue, const struct run *run)
 			       "puts the fastest cards first; to say that this is meant, set "
 			       "CUDA_DEVICE_ORDER=PCI_BUS_ID",
 			       mask->source);
-	if (run->mask_form != MASK_UUID && indices_are_in_doubt(queue))
+	if (queue->granted.count > 1 &&
+	    queue->lease->machine.gpus[queue->granted.gpus[0]].is.has_parent)
+		say_in_passing(
+			TONE_PLAIN,
+			"CUDA gives a process only the first of these %u MIG instances; hand "
+			"each its own, as a nested gpudibs run --gpus 1 does",
+			queue->granted.count);
+	if (indices_are_in_doubt(queue, run->mask_form))
 		say_in_passing(
 			TONE_DOUBT,
 			"a GPU with a lower index is out of order, and the runtime may number "

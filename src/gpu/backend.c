@@ -9,11 +9,16 @@ const struct backend_ops *const backends[VENDOR_COUNT] = { &nvidia_backend, &amd
 
 json_t *gpu_describe(const struct gpu_identity *gpu, unsigned int index)
 {
-	return json_members({ "index", json_integer(index) }, { "id", json_text_or_null(gpu->id) },
-			    { "uuid", json_text_or_null(gpu->uuid) },
-			    { "pci", json_text_or_null(gpu->pci) },
-			    { "vendor", json_string(gpu_vendor_name(gpu)) },
-			    { "name", json_text_or_null(gpu->name) });
+	json_t *json = json_members(
+		{ "index", json_integer(index) }, { "id", json_text_or_null(gpu->id) },
+		{ "uuid", json_text_or_null(gpu->uuid) }, { "pci", json_text_or_null(gpu->pci) },
+		{ "vendor", json_string(gpu_vendor_name(gpu)) },
+		{ "name", json_text_or_null(gpu->name) });
+
+	if (gpu->has_parent)
+		json_extend(&json, { "parent", json_integer(gpu->parent) },
+			    { "parent_id", json_text(gpu->parent_id) });
+	return json;
 }
 
 json_t *throttles_to_json(struct reading throttles)

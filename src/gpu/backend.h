@@ -30,6 +30,13 @@ struct backend_ops {
 	int (*open)(struct error *error, void **ret);
 	/* Fills in what does not change, or a fault. -EPERM: the device is not for us to use. */
 	int (*describe)(void *backend, unsigned int device, struct gpu *gpu);
+	/*
+	 * For a device that sample() has just found partitioned: turns @gpu from the identity of
+	 * the device into that of an instance. False past the last. Instances are sampled as
+	 * @device.
+	 */
+	bool (*describe_instance)(void *backend, unsigned int device, unsigned int rank,
+				  struct gpu_identity *gpu);
 	/* Optional: starts a round of sample() calls, which may turn out to be none. */
 	void (*begin)(void *backend, unsigned int details);
 	/* Fills in the readings or a fault of the snapshot's last GPU, and adds its processes. */

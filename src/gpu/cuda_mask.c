@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define UUID_PREFIX "GPU-"
+#define MIG_PREFIX "MIG-"
 
 /* Dashes and letter case do not count, nor does anything after a whole UUID. */
 static bool uuid_starts_with(const char *uuid, const char *entry)
@@ -16,29 +17,50 @@ static bool uuid_starts_with(const char *uuid, const char *entry)
 	for (;; uuid++, entry++, any = true) {
 		uuid += strspn(uuid, "-");
 		entry += strspn(entry, "-");
-		if (!*uuid || !*entry || *entry == ',')
+		if (!*uuid || !*entry || *entry == ',' || *entry == '/')
 			return any;
 		if (tolower((unsigned char)*uuid) != tolower((unsigned char)*entry))
 			return false;
 	}
 }
 
-static int find_by_uuid(const struct snapshot *snapshot, const struct gpu_list *gpus,
+static int find_by_uuid(const struct snapshot *snapshot, struct gpu_set gpus, const char *prefix,
 			const char *entry)
 {
-	const char *digits = text_after(entry, UUID_PREFIX);
+	const char *digits = text_after(entry, prefix);
 	int found = -ENOENT;
 
-	for (unsigned int i = 0; digits && i < gpus->count; i++) {
-		const char *uuid = text_after(snapshot->gpus[gpus->gpus[i]].is.uuid, UUID_PREFIX);
+	gpu_set_foreach(gpu, gpus) {
+		const char *uuid = text_after(snapshot->gpus[gpu].is.uuid, prefix);
 
-		if (!uuid || !uuid_starts_with(uuid, digits))
+		if (!digits || !uuid || !uuid_starts_with(uuid, digits))
 			continue;
 		if (found >= 0)
 			return -ENOTUNIQ;
-		found = gpus->gpus[i];
+		found = (int)gpu;
 	}
 	return found;
+}
+
+/* The older name of an instance: MIG-GPU-UUID/GPU_INSTANCE/COMPUTE_INSTANCE. */
+static int find_by_place(const struct snapshot *snapshot, struct gpu_set cards, const char *entry)
+{
+	int card = find_by_uuid(snapshot, cards, UUID_PREFIX, entry);
+	char place[32];
+
+	if (card < 0)
+		return card;
+	gpu_set_foreach(gpu, snapshot_instances_of(snapshot, gpu_set_of((unsigned int)card))) {
+		const struct gpu_identity *is = &snapshot->gpus[gpu].is;
+
+		text_format(place, "/%u/%u", is->gpu_instance, is->compute_instance);
+
+		const char *rest = text_after(entry + strcspn(entry, ",/"), place);
+
+		if (rest && (!*rest || *rest == ',') && !snapshot->gpus[gpu].destroyed)
+			return (int)gpu;
+	}
+	return -ENOENT;
 }
 
 static int find_by_number(const struct gpu_list *gpus, const char *entry)
@@ -49,14 +71,27 @@ static int find_by_number(const struct gpu_list *gpus, const char *entry)
 	return end != entry && number >= 0 && number < gpus->count ? gpus->gpus[number] : -ENOENT;
 }
 
+/* The first entry of @value decides how all are read. */
+static int find(const struct snapshot *snapshot, const struct gpu_list *gpus, const char *value,
+		const char *entry)
+{
+	struct gpu_set cards = gpu_list_to_set(gpus);
+
+	if (text_after(value, UUID_PREFIX))
+		return find_by_uuid(snapshot, cards, UUID_PREFIX, entry);
+	if (!text_after(value, MIG_PREFIX))
+		return find_by_number(gpus, entry);
+	if (text_after(entry, MIG_PREFIX UUID_PREFIX))
+		return find_by_place(snapshot, cards, entry + strlen(MIG_PREFIX));
+	return find_by_uuid(snapshot, snapshot_instances_of(snapshot, cards), MIG_PREFIX, entry);
+}
+
 void cuda_mask_filter(const struct snapshot *snapshot, const char *value, struct gpu_list *gpus)
 {
-	bool by_uuid = text_after(value, UUID_PREFIX); /* The first entry decides for all. */
 	struct gpu_list chosen = { 0 };
 
 	for (const char *entry = value; entry; entry = text_after(strchrnul(entry, ','), ",")) {
-		int gpu =
-			by_uuid ? find_by_uuid(snapshot, gpus, entry) : find_by_number(gpus, entry);
+		int gpu = find(snapshot, gpus, value, entry);
 
 		if (gpu < 0)
 			break;
@@ -93,7 +128,8 @@ void cuda_mask_read(const struct snapshot *snapshot, struct mask *mask)
 	if (mask_apply(snapshot, mask, "CUDA_VISIBLE_DEVICES", cuda_mask_filter))
 		mask->order_is_guess = reordered && mask->visible.count &&
 				       mask->visible.count < all &&
-				       !strstr(mask->source, "=" UUID_PREFIX);
+				       !strstr(mask->source, "=" UUID_PREFIX) &&
+				       !strstr(mask->source, "=" MIG_PREFIX);
 }
 
 /* An MPS daemon numbers GPUs for its clients by a mask of its own. */
@@ -105,16 +141,26 @@ static bool mps_is_running(void)
 	return access(path, F_OK) == 0;
 }
 
+/* CUDA may or may not count a card that is in MIG mode. */
+static bool involves_mig(const struct snapshot *snapshot)
+{
+	for (unsigned int i = 0; i < snapshot->gpu_count; i++)
+		if (snapshot->gpus[i].partitioned)
+			return true;
+	return false;
+}
+
 int cuda_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
 		    enum mask_form form)
 {
-	bool by_uuid = form == MASK_UUID || (form == MASK_DEFAULT && mps_is_running());
+	bool by_uuid = form == MASK_UUID || (form == MASK_DEFAULT && gpus->count &&
+					     (involves_mig(snapshot) || mps_is_running()));
 	char value[MASK_TEXT_MAX];
 	struct text list = TEXT(value);
 
 	for (unsigned int i = 0; i < gpus->count; i++) {
 		text_separate(&list, ",");
-		if (by_uuid)
+		if (by_uuid || snapshot->gpus[gpus->gpus[i]].is.has_parent)
 			text_add(&list, "%s", snapshot->gpus[gpus->gpus[i]].is.uuid);
 		else
 			text_add(&list, "%u", mask_ordinal(snapshot, gpus->gpus[i]));

@@ -1,4 +1,7 @@
-/* CUDA_VISIBLE_DEVICES, by the rules that driver 580 was seen to follow. */
+/*
+ * CUDA_VISIBLE_DEVICES, by the rules that driver 580 was seen to follow. Every MIG instance that it
+ * names counts: a process sees only the first, but all are the caller's to hand out.
+ */
 #pragma once
 
 #include "gpu/mask.h"

@@ -1,5 +1,7 @@
 #include "gpu/machine.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/scoped.h"
 
@@ -14,6 +16,9 @@ struct machine {
 	void *backends[VENDOR_COUNT];
 	unsigned int slot_count;
 	struct slot slots[GPU_MAX];
+	/* Only ever added to: to forget one that is destroyed would renumber the rest. */
+	unsigned int instance_count;
+	struct gpu_identity instances[GPU_MAX];
 };
 
 static int no_gpu(struct error *error, const char *reasons)
@@ -60,6 +65,25 @@ int machine_open(struct machine_progress *progress, struct error *error, struct 
 	return 0;
 }
 
+static void remember(struct machine *machine, const struct gpu_identity *instance)
+{
+	for (unsigned int i = 0; i < machine->instance_count; i++) {
+		if (strcmp(machine->instances[i].id, instance->id) == 0) {
+			machine->instances[i] = *instance;
+			return;
+		}
+	}
+	if (machine->slot_count + machine->instance_count < GPU_MAX)
+		machine->instances[machine->instance_count++] = *instance;
+}
+
+void machine_recall(struct machine *machine, const struct snapshot *snapshot)
+{
+	for (unsigned int i = 0; i < snapshot->gpu_count; i++)
+		if (snapshot->gpus[i].is.has_parent)
+			remember(machine, &snapshot->gpus[i].is);
+}
+
 static void enter(struct machine *machine, unsigned int slot)
 {
 	machine->progress->since_ns = clock_now_ns();
@@ -78,30 +102,81 @@ static void describe(struct machine *machine, struct slot *slot)
 	slot->described = r == 0 || slot->denied;
 }
 
+static void discover_instances(struct machine *machine, const struct slot *slot, unsigned int index)
+{
+	unsigned int vendor = slot->gpu.is.vendor;
+	struct gpu_identity blank = slot->gpu.is;
+
+	blank.has_parent = true;
+	blank.parent = index;
+	text_set(blank.parent_id, blank.id);
+	for (unsigned int rank = 0;; rank++) {
+		struct gpu_identity instance = blank;
+
+		if (!backends[vendor]->describe_instance(machine->backends[vendor], slot->device,
+							 rank, &instance))
+			return;
+		remember(machine, &instance);
+	}
+}
+
+/* Adds @is, which is the device in slot @number or an instance of it, to the snapshot. */
+static struct gpu *add_gpu(struct machine *machine, unsigned int number,
+			   const struct gpu_identity *is, const struct sample_request *request,
+			   struct snapshot *snapshot)
+{
+	const struct slot *slot = &machine->slots[number];
+	unsigned int index = snapshot->gpu_count++, vendor = slot->gpu.is.vendor;
+	unsigned int details = gpu_set_has(request->detailed, index) ? request->details : 0;
+	struct gpu *gpu = &snapshot->gpus[index];
+
+	*gpu = slot->gpu;
+	gpu->is = *is;
+	gpu->sampled = gpu_set_has(request->gpus, index);
+	if (gpu_set_has(request->avoided_slots, number))
+		text_set(gpu->fault, "the driver hangs or crashes when asked about it");
+	if (gpu_answered(gpu))
+		backends[vendor]->sample(machine->backends[vendor], slot->device, details,
+					 snapshot);
+	return gpu;
+}
+
 static void sample_slot(struct machine *machine, unsigned int number,
 			const struct sample_request *request, struct snapshot *snapshot)
 {
 	struct slot *slot = &machine->slots[number];
-	unsigned int vendor = slot->gpu.is.vendor;
+	unsigned int index = snapshot->gpu_count;
 	bool avoided = gpu_set_has(request->avoided_slots, number);
-	bool wanted = gpu_set_has(request->gpus, snapshot->gpu_count);
-	bool detailed = gpu_set_has(request->detailed, snapshot->gpu_count);
+	bool wanted = gpu_set_has(request->gpus, index);
 
 	enter(machine, number);
 	if (!slot->described && !avoided && (wanted || !*slot->gpu.fault))
 		describe(machine, slot);
-	if (slot->denied)
+	if (!slot->denied &&
+	    add_gpu(machine, number, &slot->gpu.is, request, snapshot)->partitioned)
+		discover_instances(machine, slot, index);
+}
+
+/* The slot of the whole GPU at @index, or SLOT_NONE. */
+static unsigned int slot_at(const struct machine *machine, unsigned int index)
+{
+	for (unsigned int number = 0; number < machine->slot_count; number++)
+		if (!machine->slots[number].denied && index-- == 0)
+			return number;
+	return SLOT_NONE;
+}
+
+/* If it hangs, the card is blamed, so that its other instances do not each take their turn. */
+static void sample_instance(struct machine *machine, const struct gpu_identity *instance,
+			    const struct sample_request *request, struct snapshot *snapshot)
+{
+	unsigned int number = slot_at(machine, instance->parent);
+
+	/* It is recalled from before its card vanished, which has renumbered the rest anyway. */
+	if (number == SLOT_NONE || machine->slots[number].gpu.is.vendor != instance->vendor)
 		return;
-
-	struct gpu *gpu = &snapshot->gpus[snapshot->gpu_count++];
-
-	*gpu = slot->gpu;
-	gpu->sampled = wanted;
-	if (avoided)
-		text_set(gpu->fault, "the driver hangs or crashes when asked about it");
-	if (gpu_answered(gpu))
-		backends[vendor]->sample(machine->backends[vendor], slot->device,
-					 detailed ? request->details : 0, snapshot);
+	enter(machine, number);
+	add_gpu(machine, number, instance, request, snapshot);
 }
 
 int machine_sample(struct machine *machine, const struct sample_request *request,
@@ -114,6 +189,8 @@ int machine_sample(struct machine *machine, const struct sample_request *request
 			backends[vendor]->begin(machine->backends[vendor], request->details);
 	for (unsigned int number = 0; number < machine->slot_count; number++)
 		sample_slot(machine, number, request, snapshot);
+	for (unsigned int i = 0; i < machine->instance_count; i++)
+		sample_instance(machine, &machine->instances[i], request, snapshot);
 	enter(machine, SLOT_NONE);
 
 	snapshot->taken_ns = clock_now_ns();

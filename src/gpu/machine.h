@@ -26,5 +26,8 @@ struct machine;
 /* -ENODEV if there is no GPU. */
 int machine_open(struct machine_progress *progress, struct error *error, struct machine **ret);
 
+/* Takes over the instances of an earlier machine's snapshot, so that they keep their indices. */
+void machine_recall(struct machine *machine, const struct snapshot *snapshot);
+
 int machine_sample(struct machine *machine, const struct sample_request *request,
 		   struct error *error, struct snapshot *snapshot);

@@ -5,10 +5,18 @@
 
 #include "gpu/backend.h"
 
+/* Runtimes give instances no number. */
+static struct gpu_set numbered(const struct snapshot *snapshot, unsigned int vendor)
+{
+	struct gpu_set gpus = snapshot_of_vendor(snapshot, vendor);
+
+	return gpu_set_minus(gpus, snapshot_instances_of(snapshot, gpus));
+}
+
 unsigned int mask_ordinal(const struct snapshot *snapshot, unsigned int gpu)
 {
 	const struct gpu_identity *own = &snapshot->gpus[gpu].is;
-	struct gpu_set peers = snapshot_of_vendor(snapshot, own->vendor);
+	struct gpu_set peers = numbered(snapshot, own->vendor);
 	unsigned int by_order = 0, by_index = 0;
 	bool ordered = true;
 
@@ -25,7 +33,7 @@ unsigned int mask_ordinal(const struct snapshot *snapshot, unsigned int gpu)
 
 void mask_read(const struct snapshot *snapshot, unsigned int vendor, struct mask *ret)
 {
-	struct gpu_set gpus = snapshot_of_vendor(snapshot, vendor);
+	struct gpu_set gpus = numbered(snapshot, vendor);
 
 	*ret = (struct mask){ .visible = gpu_list_from_set(gpus) };
 	if (!ret->visible.count)

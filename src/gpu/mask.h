@@ -10,7 +10,7 @@ enum mask_form {
 };
 
 struct mask {
-	struct gpu_list visible; /* In the runtime's order. */
+	struct gpu_list visible; /* In the runtime's order. Instances only if it names them. */
 	char source[256];	 /* "NAME=value ..."; empty if no variable applies. */
 	bool means_none;	 /* Set to nothing or -1, which people do on purpose. */
 	bool order_is_guess;	 /* The runtime may number these GPUs otherwise than we do. */

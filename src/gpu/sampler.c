@@ -120,7 +120,7 @@ static int start(struct sampler *sampler)
 	pid_t pid = fork();
 
 	if (pid == 0)
-		sampler_process_run(exchange, its_socket, its_lifeline);
+		sampler_process_run(exchange, &sampler->snapshot, its_socket, its_lifeline);
 	if (pid < 0) {
 		int r = -errno;
 

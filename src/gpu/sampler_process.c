@@ -39,7 +39,8 @@ static void withdraw(int socket_fd, int lifeline_fd)
 	die_with(lifeline_fd);
 }
 
-void sampler_process_run(struct exchange *exchange, int socket_fd, int lifeline_fd)
+void sampler_process_run(struct exchange *exchange, const struct snapshot *latest, int socket_fd,
+			 int lifeline_fd)
 {
 	struct machine *machine = NULL;
 	char byte;
@@ -49,6 +50,8 @@ void sampler_process_run(struct exchange *exchange, int socket_fd, int lifeline_
 	int r = machine_open(&exchange->progress, &exchange->error, &machine);
 	int64_t spent_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
 
+	if (machine)
+		machine_recall(machine, latest);
 	while (TEMP_FAILURE_RETRY(recv(socket_fd, &byte, 1, 0)) == 1) {
 		if (machine)
 			r = machine_sample(machine, &exchange->request, &exchange->error,

@@ -30,13 +30,14 @@ static bool parse_range(const char *item, unsigned int *first, unsigned int *las
 
 static bool is_named(const struct gpu_identity *gpu, const char *item)
 {
-	const char *digits = text_after_nocase(item, "GPU-") ?: item;
+	const char *prefix = gpu->has_parent ? "MIG-" : "GPU-";
+	const char *digits = text_after_nocase(item, prefix) ?: item;
 	uint64_t wanted, address;
 
 	if (pci_parse(item, &wanted) == 0)
-		return pci_parse(gpu->pci, &address) == 0 && address == wanted;
+		return !gpu->has_parent && pci_parse(gpu->pci, &address) == 0 && address == wanted;
 	return strcasecmp(gpu->id, item) == 0 ||
-	       (*digits && text_after_nocase(text_after(gpu->uuid, "GPU-") ?: "", digits));
+	       (*digits && text_after_nocase(text_after(gpu->uuid, prefix) ?: "", digits));
 }
 
 static int resolve_item(const struct snapshot *snapshot, const char *item, struct error *error,
@@ -74,6 +75,26 @@ static int resolve_item(const struct snapshot *snapshot, const char *item, struc
 	return 0;
 }
 
+static int check_usable(const struct snapshot *snapshot, unsigned int gpu, struct error *error)
+{
+	char buffer[256];
+	struct text instances = TEXT(buffer);
+
+	if (snapshot->gpus[gpu].destroyed)
+		return error_set(
+			error, -ENODEV,
+			"GPU %u, a MIG instance, has been destroyed; see gpudibs status for "
+			"those that there are",
+			gpu);
+	if (!snapshot->gpus[gpu].partitioned)
+		return 0;
+	gpu_set_describe(snapshot_instances_of(snapshot, gpu_set_of(gpu)), &instances);
+	return error_set(error, -ENODEV, "GPU %u is in MIG mode%s%s", gpu,
+			 *buffer ? "; name one of its instances, GPU "
+				 : " and has no instance; name another, or have root make one",
+			 buffer);
+}
+
 int selector_resolve(const struct snapshot *snapshot, const char *list, struct error *error,
 		     struct gpu_list *ret)
 {
@@ -98,6 +119,8 @@ int selector_resolve(const struct snapshot *snapshot, const char *list, struct e
 					error, -EINVAL,
 					"GPU %u is named twice in '%s'; name each GPU once", gpu,
 					list);
+			if (check_usable(snapshot, gpu, error) < 0)
+				return -ENODEV;
 			gpu_list_add(&gpus, gpu);
 		}
 	}

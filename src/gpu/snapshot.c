@@ -53,6 +53,17 @@ struct gpu_set snapshot_of_vendor(const struct snapshot *snapshot, unsigned int 
 	return set;
 }
 
+struct gpu_set snapshot_instances_of(const struct snapshot *snapshot, struct gpu_set parents)
+{
+	struct gpu_set set = { 0 };
+
+	for (unsigned int i = 0; i < snapshot->gpu_count; i++)
+		if (snapshot->gpus[i].is.has_parent &&
+		    gpu_set_has(parents, snapshot->gpus[i].is.parent))
+			gpu_set_add(&set, i);
+	return set;
+}
+
 struct usage *snapshot_note_usage(struct snapshot *snapshot, unsigned int gpu, pid_t pid)
 {
 	struct usage *end = snapshot->usages + snapshot->usage_count;

@@ -53,9 +53,9 @@ struct gpu {
 	bool host_pids;	      /* The driver does not translate pids for containers. */
 	bool drives_display;  /* The kernel says so, even if we cannot see the display server. */
 
-	bool sampled;		   /* Asked about this time; if not, the rest is unknown. */
-	char fault[GPU_FAULT_MAX]; /* Why it gave no answer. */
-	bool partitioned;	   /* That is the fault, and it will not pass. */
+	bool sampled;		     /* Asked about this time; if not, the rest is unknown. */
+	char fault[GPU_FAULT_MAX];   /* Why it gave no answer. */
+	bool partitioned, destroyed; /* Faults that no wait will mend. */
 	bool processes_known, incidents_known;
 	bool processes_partial; /* Not all are known, but all that we may look at are listed. */
 	bool process_load_unsupported; /* For all but those whose entries have one. */
@@ -126,6 +126,9 @@ void snapshot_copy(struct snapshot *to, const struct snapshot *from);
 int snapshot_find(const struct snapshot *snapshot, const char *id);
 
 struct gpu_set snapshot_of_vendor(const struct snapshot *snapshot, unsigned int vendor);
+
+/* The instances of any of @parents. They are numbered after all whole GPUs. */
+struct gpu_set snapshot_instances_of(const struct snapshot *snapshot, struct gpu_set parents);
 
 /* The entry of @pid on @gpu, the GPU being filled in; a new one if need be. NULL when full. */
 struct usage *snapshot_note_usage(struct snapshot *snapshot, unsigned int gpu, pid_t pid);

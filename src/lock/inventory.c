@@ -76,11 +76,21 @@ void inventory_load(const struct state *state, struct snapshot *machine)
 	machine->gpu_count = (unsigned int)count;
 }
 
+/* MIG instances come and go, and a waiter that went by old ones might never ask the driver. */
+static unsigned int count_lasting(const struct snapshot *machine)
+{
+	for (unsigned int i = 0; i < machine->gpu_count; i++)
+		if (machine->gpus[i].partitioned || machine->gpus[i].is.has_parent)
+			return 0;
+	return machine->gpu_count;
+}
+
 void inventory_save(const struct state *state, const struct snapshot *machine)
 {
+	unsigned int count = count_lasting(machine);
 	json_t *gpus = json_array();
 
-	for (unsigned int i = 0; i < machine->gpu_count; i++) {
+	for (unsigned int i = 0; i < count; i++) {
 		json_t *gpu = gpu_describe(&machine->gpus[i].is, i);
 
 		json_put(&gpu, "runtime_order",

@@ -250,19 +250,6 @@ static struct vacancy assess(struct queue *queue)
 	return vacancy;
 }
 
-static int refuse_partitioned(struct gpu_set gpus, struct error *error)
-{
-	char buffer[256];
-	struct text list = TEXT(buffer);
-
-	gpu_set_describe(gpus, &list);
-	return error_set(
-		error, -ENODEV,
-		"only whole GPUs can be leased, and with MIG mode on GPU %s there are too few; "
-		"ask for others, or run on a MIG instance with --no-lease",
-		buffer);
-}
-
 static int try_to_take(struct queue *queue, struct error *error)
 {
 	struct vacancy vacancy = assess(queue);
@@ -270,8 +257,6 @@ static int try_to_take(struct queue *queue, struct error *error)
 	struct gpu_list chosen =
 		line_choose(&queue->demand, line_spare(&queue->demand, available, vacancy.shared));
 
-	if (!queue->has_waited && !gpu_set_count(line_wants(&queue->demand, vacancy.unleasable)))
-		return refuse_partitioned(vacancy.unleasable, error);
 	if (chosen.count && clock_now_ns() - queue->lease->machine.taken_ns > FRESH_SAMPLE_NS) {
 		queue->outdated = true;
 		return -EAGAIN;

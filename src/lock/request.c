@@ -33,20 +33,44 @@ static struct gpu_set cards_if_any(const struct snapshot *machine, struct gpu_se
 	return gpu_set_count(cards) ? cards : gpus;
 }
 
+/* Nobody who asks for a GPU expects a slice of one, unless there is nothing else. */
+static struct gpu_set prefer_whole(const struct snapshot *machine, struct gpu_set gpus)
+{
+	struct gpu_set instances =
+		gpu_set_and(gpus, snapshot_instances_of(machine, gpu_set_first(GPU_MAX)));
+	struct gpu_set whole = gpu_set_minus(gpus, instances);
+
+	/* One that is lost has no id, and may be in MIG mode like the rest. */
+	gpu_set_foreach(gpu, whole)
+		if (*machine->gpus[gpu].is.id)
+			return whole;
+	return gpu_set_count(instances) ? instances : whole;
+}
+
 /* What one vendor has to offer. */
 static struct demand offer(const struct scope *scope, unsigned int vendor)
 {
-	struct gpu_set gpus = gpu_set_and(scope->pool, snapshot_of_vendor(scope->machine, vendor));
+	const struct snapshot *machine = scope->machine;
+	struct gpu_set gpus = gpu_set_and(scope->pool, snapshot_of_vendor(machine, vendor));
+	struct gpu_set visible = gpus, eligible = { 0 };
 	struct demand demand = { 0 };
 
 	if (scope->mask_binds || !(scope->request->ignore_mask || scope->request->ids)) {
-		mask_read(scope->machine, vendor, &demand.mask);
-		demand.masked_out = gpu_set_minus(gpus, gpu_list_to_set(&demand.mask.visible));
+		mask_read(machine, vendor, &demand.mask);
+		visible = gpu_list_to_set(&demand.mask.visible);
+		visible = gpu_set_or(visible, snapshot_instances_of(machine, visible));
 	}
 	if (backends[vendor]->last_resort && !*demand.mask.source && !scope->request->ids &&
 	    !scope->outer)
 		gpus = cards_if_any(scope->machine, gpus);
-	demand.eligible = gpu_list_from_set(gpu_set_minus(gpus, demand.masked_out));
+	gpu_set_foreach(gpu, gpus)
+		if (!machine->gpus[gpu].destroyed)
+			gpu_set_add(!gpu_set_has(visible, gpu)	     ? &demand.masked_out
+				    : machine->gpus[gpu].partitioned ? &demand.partitioned
+								     : &eligible,
+				    gpu);
+	demand.eligible =
+		gpu_list_from_set(scope->request->ids ? eligible : prefer_whole(machine, eligible));
 	return demand;
 }
 
@@ -54,7 +78,7 @@ static struct demand offer(const struct scope *scope, unsigned int vendor)
 static unsigned int appeal(const struct demand *demand, unsigned int count)
 {
 	if (!demand->eligible.count)
-		return gpu_set_count(demand->masked_out) ? 1 : 0;
+		return gpu_set_count(gpu_set_or(demand->masked_out, demand->partitioned)) ? 1 : 0;
 	return 2 + (*demand->mask.source ? 2 * GPU_MAX : 0) +
 	       (count == REQUEST_ALL || demand->eligible.count < count ? demand->eligible.count
 								       : GPU_MAX);
@@ -107,6 +131,11 @@ static int refuse_id(const struct scope *scope, const struct demand *demand, uns
 			 gpu, scope->outer->id, buffer);
 }
 
+static bool starts_with_instance(const struct snapshot *machine, const struct gpu_list *gpus)
+{
+	return gpus->count && machine->gpus[gpus->gpus[0]].is.has_parent;
+}
+
 static int offer_by_id(const struct scope *scope, struct error *error, struct demand *ret)
 {
 	struct gpu_list named;
@@ -117,12 +146,43 @@ static int offer_by_id(const struct scope *scope, struct error *error, struct de
 
 	struct demand demand = offer(scope, scope->machine->gpus[named.gpus[0]].is.vendor);
 
-	for (unsigned int i = 0; i < named.count; i++)
-		if (!gpu_set_has(gpu_list_to_set(&demand.eligible), named.gpus[i]))
-			return refuse_id(scope, &demand, named.gpus[i], error);
+	for (unsigned int i = 0; i < named.count; i++) {
+		unsigned int gpu = named.gpus[i];
+
+		if (!gpu_set_has(gpu_list_to_set(&demand.eligible), gpu))
+			return refuse_id(scope, &demand, gpu, error);
+		if (scope->machine->gpus[gpu].is.has_parent !=
+		    starts_with_instance(scope->machine, &named))
+			return error_set(error, -EINVAL,
+					 "of GPUs %u and %u only one is a MIG instance, and CUDA "
+					 "cannot use both kinds; name GPUs of one kind only",
+					 named.gpus[0], gpu);
+	}
 
 	*ret = (struct demand){ .eligible = named };
 	return 0;
+}
+
+static int refuse_partitioned(const struct scope *scope, const struct demand *demand,
+			      struct error *error)
+{
+	bool sliced = starts_with_instance(scope->machine, &demand->eligible);
+	struct gpu_set instances = snapshot_instances_of(scope->machine, demand->partitioned);
+	char buffer[sizeof(error->text)];
+	struct text text = TEXT(buffer);
+
+	text_add(&text, "with MIG mode on GPU ");
+	gpu_set_describe(demand->partitioned, &text);
+	text_add(&text, " there are too few whole GPUs (%u)", sliced ? 0 : demand->eligible.count);
+	if (*demand->mask.source)
+		text_add(&text, " within %s", demand->mask.source);
+	if (gpu_set_count(instances))
+		text_add(&text, ", and CUDA gives a process only one instance; ask for fewer, or "
+				"name instances with --gpu-ids");
+	else
+		text_add(&text, "; ask for %s, or have root make instances or turn MIG off",
+			 demand->eligible.count ? "fewer" : "others");
+	return error_set(error, -ENODEV, "%s", buffer);
 }
 
 static int refuse_count(const struct scope *scope, const struct demand *demand, struct error *error)
@@ -131,6 +191,8 @@ static int refuse_count(const struct scope *scope, const struct demand *demand, 
 	char buffer[sizeof(error->text)];
 	struct text text = TEXT(buffer);
 
+	if (gpu_set_count(demand->partitioned))
+		return refuse_partitioned(scope, demand, error);
 	if (have)
 		text_add(&text, "%u GPUs were asked for, but ", demand->count);
 
@@ -181,12 +243,17 @@ int request_resolve(const struct request *request, const struct snapshot *machin
 		demand = best_offer(&scope);
 	}
 
-	bool named = request->ids || *demand.mask.source;
+	/* The instances of cards that are on offer, which nobody has named one by one. */
+	bool stand_ins = gpu_set_count(demand.partitioned) &&
+			 starts_with_instance(machine, &demand.eligible);
+	bool named = request->ids || (*demand.mask.source && !stand_ins);
 	bool wants_none = !request->count && demand.mask.means_none;
 
 	demand.count = request->count == REQUEST_ALL || (!request->count && named)
 			       ? demand.eligible.count
 			       : request->count ?: 1;
+	if (stand_ins && demand.count > 1 && request->count != REQUEST_ALL)
+		return refuse_partitioned(&scope, &demand, error);
 	if (demand.count > demand.eligible.count || (!demand.count && !wants_none))
 		return refuse_count(&scope, &demand, error);
 

@@ -20,7 +20,8 @@ struct demand {
 	struct gpu_list eligible; /* In the order in which they are exported. */
 	struct mask mask;	  /* Its source is empty if none was heeded. */
 	struct gpu_set masked_out;
-	bool mask_binds; /* --ignore-mask would not help. */
+	struct gpu_set partitioned; /* They would be eligible if they were whole. */
+	bool mask_binds;	    /* --ignore-mask would not help. */
 };
 
 /* @outer is the lease to draw from, or NULL. Fails if the request can never be met. */

@@ -55,8 +55,6 @@ struct vacancy vacancy_assess(const struct scene *scene, struct gpu_set gpus, bo
 			    gpu);
 		if (state == OCCUPANCY_BUSY && is_deserted(scene, gpu))
 			gpu_set_add(&vacancy.deserted, gpu);
-		if (state == OCCUPANCY_UNKNOWN && scene->snapshot->gpus[gpu].partitioned)
-			gpu_set_add(&vacancy.unleasable, gpu);
 	}
 	return vacancy;
 }

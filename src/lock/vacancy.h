@@ -5,9 +5,8 @@
 
 struct vacancy {
 	struct gpu_set free, busy, unknown;
-	struct gpu_set shared;	   /* Of the free: the outer lease's job may be on them. */
-	struct gpu_set deserted;   /* Of the busy: no living process that we know of is on them. */
-	struct gpu_set unleasable; /* Of the unknown: no wait will change that. */
+	struct gpu_set shared;	 /* Of the free: the outer lease's job may be on them. */
+	struct gpu_set deserted; /* Of the busy: no living process that we know of is on them. */
 };
 
 /* @nested: the request draws from a lease on all of @gpus. */

@@ -183,7 +183,7 @@ def test_a_fifo_that_nobody_reads_is_refused(simulate):
 
 def test_a_request_that_mig_mode_rules_out_is_refused(simulate):
     machine = simulate("2xh100", "--fault", "mig:1")
-    assert_refused(machine.run("--gpus", "2", *JOB), "MIG mode on GPU 1", "--no-lease")
+    assert_refused(machine.run("--gpus", "2", *JOB), "MIG mode on GPU 1", "ask for fewer")
     assert machine.run("--gpus", "1", "--", "true").report["gpus"][0]["index"] == 0
 
 
