@@ -27,7 +27,8 @@ install(TARGETS gpudibs-sim)
 install(FILES ${PROJECT_SOURCE_DIR}/man/gpudibs-sim.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 
 add_library(sim_nvml OBJECT
-  nvml/call.c nvml/event.c nvml/identity.c nvml/process.c nvml/sensor.c nvml/system.c)
+  nvml/call.c nvml/event.c nvml/identity.c nvml/monitor.c nvml/process.c
+  nvml/sensor.c nvml/system.c)
 target_link_libraries(sim_nvml PUBLIC sim_machine Threads::Threads)
 
 foreach(release IN LISTS nvml_releases)

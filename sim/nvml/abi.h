@@ -52,6 +52,10 @@ struct sim_memory_v2 {
 	unsigned long long total, reserved, free, used;
 };
 
+struct sim_bar1 {
+	unsigned long long total, free, used;
+};
+
 struct sim_utilization {
 	unsigned int gpu, memory;
 };
@@ -108,6 +112,7 @@ struct sim_protected_memory {
 	X(nvmlInitWithFlags, (unsigned int))                                                      \
 	X(nvmlShutdown, (void))                                                                   \
 	X(nvmlSystemGetDriverVersion, (char *, unsigned int))                                     \
+	X(nvmlSystemGetCudaDriverVersion, (int *))                                                \
 	X(nvmlDeviceGetCount_v2, (unsigned int *))                                                \
 	X(nvmlDeviceGetHandleByIndex_v2, (unsigned int, struct sim_device **))                    \
 	X(nvmlDeviceGetHandleByUUID, (const char *, struct sim_device **))                        \
@@ -146,6 +151,13 @@ struct sim_protected_memory {
 	X(nvmlDeviceGetPowerUsage, (struct sim_device *, unsigned int *))                         \
 	X(nvmlDeviceGetEnforcedPowerLimit, (struct sim_device *, unsigned int *))                 \
 	X(nvmlDeviceGetTemperature, (struct sim_device *, unsigned int, unsigned int *))          \
+	X(nvmlDeviceGetPowerManagementLimit, (struct sim_device *, unsigned int *))               \
+	X(nvmlDeviceGetDisplayActive, (struct sim_device *, unsigned int *))                      \
+	X(nvmlDeviceGetPerformanceState, (struct sim_device *, unsigned int *))                   \
+	X(nvmlDeviceGetBAR1MemoryInfo, (struct sim_device *, struct sim_bar1 *))                  \
+	X(nvmlDeviceGetDriverModel, (struct sim_device *, unsigned int *, unsigned int *))        \
+	X(nvmlDeviceGetTotalEccErrors,                                                            \
+	  (struct sim_device *, unsigned int, unsigned int, unsigned long long *))                \
 	X(nvmlDeviceGetFanSpeed, (struct sim_device *, unsigned int *))                           \
 	X(nvmlDeviceGetClockInfo, (struct sim_device *, unsigned int, unsigned int *))            \
 	X(nvmlDeviceGetCurrentClocksThrottleReasons, (struct sim_device *, unsigned long long *)) \

@@ -156,3 +156,17 @@ def test_a_lost_card_leaves_the_instances_of_the_others(describe):
     machine = describe(split, split, arguments=("--fault", "lost:0"))
     assert machine.states() == ["unknown", "unknown", "free"]
     assert granted(machine.run("--", "true")) == [2]
+
+
+def test_an_instance_has_its_own_xids_and_shares_those_of_its_card(simulate):
+    machine = simulate("mig", "--fault", "throttle:0")
+    job = machine.hold("--gpu-ids", "3")
+    # The sample that finds the throttling also registers for Xids.
+    assert pick(job.await_event("throttled"), "gpu", "reason") == (3, "thermal")
+    machine.fault("xid:2:13", "xid:3:31", "xid:1:48", "xid:0:79", "lost:0")
+    job.await_event("gpu_fault", 2)
+    assert [event["reason"] for event in job.events("gpu_fault")] == [
+        "Xid 31 (memory page fault)",
+        "Xid 79 (fallen off the bus)",
+    ]
+    assert "lost" in job.await_event("blind")["reason"]

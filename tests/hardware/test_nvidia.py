@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import itertools
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -78,6 +79,68 @@ def test_status_agrees_with_nvidia_smi(machine):
     assert gpu["memory_total_bytes"] / MIB == pytest.approx(int(total), abs=1)
     assert gpu["memory_used_bytes"] / MIB == pytest.approx(int(used), abs=1)
     assert [(p["pid"], p["role"]) for p in gpu["processes"]] == [(visitor.pid, "unleased")]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "slack"),
+    [
+        ("power_w", "power.draw", 15),
+        ("power_limit_w", "enforced.power.limit", 0.01),
+        ("temperature_c", "temperature.gpu", 2),
+        ("core_clock_mhz", "clocks.sm", 0),
+        ("memory_clock_mhz", "clocks.mem", 0),
+    ],
+)
+def test_a_sensor_agrees_with_nvidia_smi(machine, ours, theirs, slack):
+    def agree():
+        reading, (text,) = machine.status()["gpus"][0][ours], smi(theirs)
+        return reading == (None if "N/A" in text else pytest.approx(float(text), abs=slack))
+
+    machine.visit()
+    # The two are read at different moments, and the card takes a while to settle.
+    wait_for(agree, f"{ours} to agree with {theirs}")
+
+
+def test_throttle_reasons_agree_with_nvidia_smi(machine):
+    causes = {
+        "sw_power_cap": "power",
+        "sw_thermal_slowdown": "thermal",
+        "hw_thermal_slowdown": "thermal",
+        "hw_power_brake_slowdown": "power_brake",
+        "hw_slowdown": "hardware",
+        "sync_boost": "sync_boost",
+    }
+
+    def agree():
+        states = smi(",".join(f"clocks_throttle_reasons.{cause}" for cause in causes))
+        active = {name for name, state in zip(causes.values(), states) if state == "Active"}
+        return set(machine.status()["gpus"][0]["throttle_reasons"]) == active
+
+    wait_for(agree, "the throttle reasons to agree")
+
+
+def test_each_process_has_its_own_memory_and_load(machine):
+    idle, busy = machine.visit(), machine.visit("context allocate ready" + " work" * 8)
+    query = "nvidia-smi", "-i", "0", "--query-compute-apps=pid,used_memory"
+    rows = machine.call(*query, "--format=csv,noheader,nounits").out.splitlines()
+
+    def processes():
+        listed = {p["pid"]: p for p in machine.status()["gpus"][0]["processes"]}
+        return listed if (listed[busy.pid]["utilization"] or 0) > 0.5 else None
+
+    listed = wait_for(processes, "the load of the busy process")
+    assert (listed[idle.pid]["utilization"], listed[busy.pid]["media_utilization"]) == (0, 0)
+    assert f"{idle.pid}, {listed[idle.pid]['memory_bytes'] // MIB}" in rows
+
+
+def test_mig_instances_are_those_of_nvidia_smi(machine):
+    uuids = re.findall(r"UUID: (MIG-[^)]+)", machine.call("nvidia-smi", "-L").out)
+    if not uuids:
+        pytest.skip("no other GPU has MIG instances")
+    assert [gpu["uuid"] for gpu in machine.status()["gpus"] if "parent" in gpu] == uuids
+    job = machine.run("--gpu-ids", uuids[0], "--", *machine.tenant("context allocate work"))
+    assert outcome(job) == (0, "clean", [])
+    assert job.report["gpus"][0]["peak_memory_bytes"] > GIB
 
 
 @pytest.mark.parametrize("form", ["index", "uuid"])

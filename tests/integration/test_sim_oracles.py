@@ -97,13 +97,16 @@ class Machine:
         lines = self.output("gpudibs-sim", "devices", CUDA_DEVICE_ORDER="PCI_BUS_ID").splitlines()
         return [line.split()[1] for line in lines]
 
-    def python(self, *arguments):
+    def python_output(self, *arguments):
         library = Path(self.env["LD_LIBRARY_PATH"].split(":")[0], "libnvidia-ml.so.1")
         variables = {}
         # A sanitized library needs its runtime loaded first, and Python leaks by design.
         if asan := re.search(rb"libasan\.so\.\d+", library.read_bytes()):
             variables = {"LD_PRELOAD": asan[0].decode(), "ASAN_OPTIONS": "detect_leaks=0"}
-        return json.loads(self.output(sys.executable, *arguments, **variables))
+        return self.output(sys.executable, *arguments, **variables)
+
+    def python(self, *arguments):
+        return json.loads(self.python_output(*arguments))
 
     def pynvml(self):
         return self.python("-c", PYNVML_REPORT)

@@ -80,7 +80,7 @@ static void instances_are_granted_if_named_or_if_there_is_nothing_else(void **st
 		{ 1, CUDA "MIG-c9", { 0 }, "leaves 0" },
 		{ 1, "SLURM_JOB_ID=1 " CUDA "MIG-c3", { .ids = "2" }, "GPU 2 is outside" },
 		{ 1, "", { .ids = "mig-C3,c2" }, "<2 of 3,2>" },
-		{ 1, "", { .ids = "1a:00.0" }, "name one of its instances, GPU 2-3" },
+		{ 1, "", { .ids = "1a:00.0" }, "name one of its instances, GPU 2,3" },
 		{ 1, "", { .ids = "1,2" }, "one kind only" },
 		{ 2, "", { 0 }, "<1 of 2,3,4,5>" },
 		{ 2, "", { REQUEST_ALL }, "<4 of 2,3,4,5>" },
