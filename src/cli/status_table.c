@@ -129,7 +129,10 @@ static void print_condition(struct table *table, const struct gpu *gpu)
 	char line[LINE_BYTES];
 	struct text text = TEXT(line);
 
-	if (*gpu->fault || !gpu->processes_known)
+	if (gpu->processes_partial)
+		page_line(&table->page, TONE_PLAIN,
+			  INDENT "processes that we may not inspect are not shown");
+	else if (*gpu->fault || !gpu->processes_known)
 		page_wrap(&table->page, TONE_DOUBT, INDENT,
 			  *gpu->fault ? gpu->fault : "the driver does not list its processes");
 	if (gpu->is.has_parent && table->folding == FOLD_NOTHING)

@@ -108,7 +108,8 @@ const struct snapshot *sysroot_sample(void)
 		if (amd_backend.describe(*backend, device, &gpu) == -EPERM)
 			continue;
 		snapshot.gpus[snapshot.gpu_count++] = gpu;
-		amd_backend.sample(*backend, device, SAMPLE_UTILIZATION, &snapshot);
+		amd_backend.sample(*backend, device, SAMPLE_UTILIZATION | SAMPLE_SENSORS,
+				   &snapshot);
 	}
 	return &snapshot;
 }

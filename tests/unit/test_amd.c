@@ -96,6 +96,72 @@ static void a_container_has_only_the_gpus_whose_nodes_it_was_given(void **state)
 	assert_string_equal(machine->gpus[0].is.pci, "0000:03:00.0");
 }
 
+static void sensors_come_in_our_units_from_whichever_file_the_chip_has(void **state)
+{
+	add_two_gpus();
+	sysroot_file(DEVICE "/hwmon/hwmon7/power1_input", "131000000\n");
+	sysroot_file(DEVICE "/hwmon/hwmon7/power1_cap", "750000000\n");
+	sysroot_file(DEVICE "/hwmon/hwmon7/temp2_input", "41600\n");
+	sysroot_file(DEVICE "/hwmon/hwmon7/freq1_input", "2100000000\n");
+	sysroot_file(DEVICE "/pp_dpm_mclk", "0: 900Mhz \n1: 1300Mhz *\n");
+
+	const struct sensors *sensors = &sysroot_sample()->gpus[0].sensors;
+
+	assert_int_equal(sensors->power_mw.value, 131000);
+	assert_int_equal(sensors->power_limit_mw.value, 750000);
+	assert_int_equal(sensors->temperature_c.value, 42);
+	assert_int_equal(sensors->core_mhz.value, 2100);
+	assert_int_equal(sensors->memory_mhz.value, 1300);
+	assert_false(sensors->throttles.known);
+}
+
+static void a_reading_that_fails_or_is_cut_short_is_unknown_and_the_rest_stands(void **state)
+{
+	add_two_gpus();
+	sysroot_file(DEVICE "/mem_info_vram_total", "68702699520\n");
+	sysroot_file(DEVICE "/mem_info_vram_used", "214");
+	sysroot_file(DEVICE "/hwmon/hwmon0/temp1_input", "");
+	sysroot_directory(DEVICE "/gpu_busy_percent");	     /* It opens, and the read fails. */
+	sysroot_file(KFD "/proc/41/queues/0/gpuid", "1128"); /* The rest has just gone. */
+
+	const struct snapshot *machine = sysroot_sample();
+	const struct gpu *gpu = &machine->gpus[0];
+
+	assert_true(gpu_answered(gpu) && gpu->total_bytes.known && gpu->processes_known);
+	assert_false(gpu->used_bytes.known);
+	assert_false(gpu->utilization_percent.known);
+	assert_false(gpu->sensors.temperature_c.known);
+	assert_int_equal(machine->usage_count, 1);
+	assert_false(machine->usages[0].memory_bytes.known);
+}
+
+static void a_sleeping_gpu_is_idle_and_is_not_woken(void **state)
+{
+	add_two_gpus();
+	sysroot_file(DEVICE "/power/runtime_status", "suspended\n");
+	sysroot_file(DEVICE "/hwmon/hwmon0/temp1_input", "35000\n");
+
+	const struct gpu *gpu = &sysroot_sample()->gpus[0];
+
+	assert_true(gpu->utilization_percent.known && gpu->utilization_percent.value == 0);
+	assert_false(gpu->sensors.temperature_c.known);
+}
+
+static void a_lone_partition_is_not_given_the_whole_cards_figures(void **state)
+{
+	add_node(2, 0xc300, 128);
+	sysroot_file(DEVICE "/current_compute_partition", "CPX\n");
+	sysroot_file(DEVICE "/mem_info_vram_used", "68702699520\n");
+	sysroot_file(DEVICE "/hwmon/hwmon0/power1_input", "131000000\n");
+	sysroot_file(DEVICE "/hwmon/hwmon0/temp2_input", "41000\n");
+
+	const struct gpu *gpu = &sysroot_sample()->gpus[0];
+
+	assert_false(gpu->used_bytes.known);
+	assert_false(gpu->sensors.power_mw.known);
+	assert_int_equal(gpu->sensors.temperature_c.value, 41);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -104,6 +170,10 @@ int main(void)
 		sysroot_test(use_is_a_queue_or_over_32_mib),
 		sysroot_test(processes_are_unknown_on_a_gpu_with_no_kfd_id),
 		sysroot_test(a_container_has_only_the_gpus_whose_nodes_it_was_given),
+		sysroot_test(sensors_come_in_our_units_from_whichever_file_the_chip_has),
+		sysroot_test(a_reading_that_fails_or_is_cut_short_is_unknown_and_the_rest_stands),
+		sysroot_test(a_sleeping_gpu_is_idle_and_is_not_woken),
+		sysroot_test(a_lone_partition_is_not_given_the_whole_cards_figures),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

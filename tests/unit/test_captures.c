@@ -107,6 +107,11 @@ static void a_cards_own_files_give_its_memory_and_load(void **state)
 	assert_int_equal(gpu->total_bytes.value, 8573157376);
 	assert_int_equal(gpu->used_bytes.value, 1490378752);
 	assert_int_equal(gpu->utilization_percent.value, 4);
+	assert_int_equal(gpu->gtt_total_bytes.value, 8573157376);
+	assert_int_equal(gpu->gtt_used_bytes.value, 144560128);
+	assert_int_equal(gpu->sensors.core_mhz.value, 852);
+	assert_int_equal(gpu->sensors.memory_mhz.value, 167);
+	assert_false(gpu->sensors.power_mw.known);	      /* The capture has no hwmon. */
 	assert_string_equal(gpu->is.name, "AMD device 740f"); /* Its product_name is blank. */
 }
 

@@ -73,6 +73,44 @@ struct snapshot *machine_with(unsigned int nvidia_count, unsigned int amd_count)
 	return &machine;
 }
 
+void machine_add_intel(struct snapshot *machine, bool integrated, unsigned int card_count,
+		       unsigned int tiles)
+{
+	if (integrated)
+		add_gpu(machine, "intel")->is.integrated = true;
+	while (card_count--)
+		add_gpu(machine, "intel")->is.extra_tiles = tiles - 1;
+}
+
+uint64_t random_below(uint64_t *seed, uint64_t bound)
+{
+	uint64_t bits = *seed += UINT64_C(0x9e3779b97f4a7c15);
+
+	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+	return (bits ^ bits >> 31) % bound;
+}
+
+void random_damage(uint64_t *seed, char *string, size_t size)
+{
+	static const char awkward[] = "\n\t :,.-%*09\xff";
+
+	for (uint64_t blows = 1 + random_below(seed, 4); blows && *string; blows--) {
+		size_t length = strlen(string), at = random_below(seed, length);
+		size_t span = random_below(seed, length - at) + 1;
+		uint64_t blow = random_below(seed, 8);
+
+		if (blow == 0)
+			string[at] = '\0';
+		else if (blow < 3 && length + span < size)
+			memmove(string + at + span, string + at, length - at + 1);
+		else if (blow < 6)
+			string[at] = awkward[random_below(seed, sizeof(awkward) - 1)];
+		else
+			string[at] = (char)(1 + random_below(seed, 255));
+	}
+}
+
 struct gpu_list list_of(const char *indices)
 {
 	struct gpu_list list = { 0 };

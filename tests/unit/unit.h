@@ -41,6 +41,16 @@ void check_contains_at(const char *file, int line, const char *input, const char
 /* Idle GPUs, NVIDIA's first; GPU N is on PCI bus 0x1a + N. Valid until the next call. */
 struct snapshot *machine_with(unsigned int nvidia_count, unsigned int amd_count);
 
+/* Adds a processor's graphics, then @card_count cards of @tiles tiles each. */
+void machine_add_intel(struct snapshot *machine, bool integrated, unsigned int card_count,
+		       unsigned int tiles);
+
+/* The same numbers at every run, from 0 to @bound - 1. */
+uint64_t random_below(uint64_t *seed, uint64_t bound);
+
+/* Overwrites, repeats or cuts off a few random parts of a string. */
+void random_damage(uint64_t *seed, char *string, size_t size);
+
 struct gpu_list list_of(const char *indices);
 struct gpu_set set_of(const char *indices);
 struct label list_text(struct gpu_list list);
