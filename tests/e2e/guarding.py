@@ -24,6 +24,13 @@ needs_container = pytest.mark.skipif(
     != 0,
     reason="this user cannot make a PID namespace",
 )
+needs_fdinfo = pytest.mark.skipif(
+    subprocess.run(
+        ["sh", "-c", "unshare -m true || unshare -Urm true"], capture_output=True
+    ).returncode
+    != 0,
+    reason="this user cannot make a mount namespace",
+)
 needs_host_pids = pytest.mark.skipif(
     os.readlink("/proc/self/ns/pid") != "pid:[4026531836]",
     reason="the tests themselves run in a container",

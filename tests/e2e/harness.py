@@ -79,6 +79,18 @@ def read_environment(pipe):
     return dict(entry.split("=", 1) for entry in os.fsdecode(text[:-2]).split("\0"))
 
 
+def entrance_to(pid):
+    """A prefix for commands that enters the namespaces of pid, unless they are ours."""
+    flags = {"mnt": ["--mount"], "user": ["--user", "--preserve-credentials"]}
+    needed = [
+        flag
+        for kind in flags
+        if os.readlink(f"/proc/{pid}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}")
+        for flag in flags[kind]
+    ]
+    return ["nsenter", f"--target={pid}", *needed] if needed else []
+
+
 class Process(subprocess.Popen):
     """Leads a group of its own, as a shell's job does. Its output goes to files."""
 
@@ -151,10 +163,15 @@ class Machine:
         simulator = stack.enter_context(subprocess.Popen(command, env=env, **pipes))
         self.env = read_environment(simulator.stdout)
         self.state = Path(self.env["GPUDIBS_DIR"])
+        self.entrance = entrance_to(simulator.pid)  # Where its DRM fdinfo shows.
 
     def start(self, *command, env=None, stem=None, **options):
         """env adds to the machine's environment. The process is ended with the test."""
         options = {"cwd": self.directory, "env": {**self.env, **(env or {})}, **options}
+        if self.entrance:
+            uid = options.pop("user", None)
+            user = [] if uid is None else [f"--setuid={uid}", f"--setgid={uid}"]
+            command = *self.entrance, f"--wd={options['cwd']}", *user, "--", *command
         process = Process(command, stem or self.new_stem(), **options)
         self.stack.callback(process.end)
         return process

@@ -257,3 +257,65 @@ def test_rocm_smi_puts_a_process_on_the_right_card(amd):
     assert found
     card = json.loads(amd.rocm_smi("--showbus", "--json"))[f"card{found[1]}"]
     assert f"pci-{card['PCI Bus'].lower()}-p0" == amd.ids()[3]
+
+
+def test_status_equals_rocm_smi_card_by_card(amd):
+    amd.use("--gpu", "1", "--memory", "2G", "--gtt", "3G", "--util", "40")
+    amd.use("--gpu", "1,3", "--memory", "1G", "--util", "15")
+    shown = (
+        "--showbus",
+        "--showuse",
+        "--showpower",
+        "--showmaxpower",
+        "--showtemp",
+        "--showuniqueid",
+    )
+    try:
+        report = amd.rocm_smi(*shown, "--showmeminfo", "vram", "gtt", "--json")
+    except subprocess.CalledProcessError as error:
+        if error.returncode != 2:  # As above.
+            raise
+        report = error.output
+    cards = {card["PCI Bus"].lower(): card for card in json.loads(report).values()}
+    names = {
+        "memory_total_bytes": "VRAM Total Memory (B)",
+        "memory_used_bytes": "VRAM Total Used Memory (B)",
+        "gtt_total_bytes": "GTT Total Memory (B)",
+        "gtt_used_bytes": "GTT Total Used Memory (B)",
+        "power_w": "Average Graphics Package Power (W)",
+        "power_limit_w": "Max Graphics Package Power (W)",
+        "temperature_c": "Temperature (Sensor edge) (C)",
+    }
+    gpus = json.loads(amd.output("gpudibs", "status", "--json"))["gpus"]
+
+    assert {gpu["pci"] for gpu in gpus} == cards.keys()
+    for gpu in gpus:
+        card = cards[gpu["pci"]]
+        assert {ours: gpu[ours] for ours in names} == {
+            ours: float(card[theirs]) for ours, theirs in names.items()
+        }
+        assert round(gpu["utilization"] * 100) == int(card["GPU use (%)"])
+        assert int(gpu["uuid"].removeprefix("GPU-"), 16) == int(card["Unique ID"], 16)
+
+
+def test_status_equals_rocm_smi_process_by_process(amd):
+    for name, gpus, size in ("trainer", "1,2", "2G"), ("server", "0", "700M"), ("probe", "2", "4K"):
+        amd.use("--gpu", gpus, "--memory", size, "--name", name)
+    cards = json.loads(amd.rocm_smi("--showbus", "--json"))
+    places = re.findall(r"PID (\d+) is using \d+ DRM .*\n([\d ]+)", amd.rocm_smi("--showpidgpus"))
+    rows = json.loads(amd.rocm_smi("--showpids", "--json"))["system"]
+    theirs = {}
+    for pid, numbers in places:
+        name, _, size = rows[f"PID{pid}"].split(", ")[:3]
+        addresses = {cards[f"card{number}"]["PCI Bus"].lower() for number in numbers.split()}
+        theirs[int(pid)] = name, addresses, int(size)
+
+    # rocm-smi gives one figure for the whole machine, and we one for each GPU.
+    ours = {}
+    for gpu in json.loads(amd.output("gpudibs", "status", "--json"))["gpus"]:
+        for process in gpu["processes"]:
+            _, addresses, size = ours.get(process["pid"], ("", set(), 0))
+            size += process["memory_bytes"]
+            ours[process["pid"]] = process["name"], addresses | {gpu["pci"]}, size
+    assert len(ours) == 3
+    assert ours == theirs
