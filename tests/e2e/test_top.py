@@ -121,11 +121,20 @@ def test_keys_sort_filter_explain_and_quit(simulate):
 def test_instances_throttling_and_faults_are_shown(simulate):
     machine = simulate("mig")
     screen = Screen(machine)
-    screen.expect(r"^ +0 .* split ", r"^ +1 +H100.* free .*°C")
+    screen.expect(r"^ +0 .* split .*\n +2 +├ MIG .*\n.*\n.*\n +5 +└ MIG .* free +- .*\n +1 +H100")
     machine.fault("throttle:1:thermal", "xid:1:79")
     screen.expect("SLOWED", r"^ +1 .* thermal", r"! GPU 1, \S+ ago: Xid 79")
     machine.fault("lost:1")
     screen.expect(r"^ +1 .* unknown .*lost")
+
+
+def test_gtt_and_unlisted_memory_are_shown(simulate):
+    machine = simulate("1xmi210")
+    machine.use("--gpu", "0", "--memory", "2G", "--gtt", "3G", "--hidden")
+    Screen(machine).expect(
+        r"GTT .*\n +0 +MI210 .* 3\.0 GiB ",
+        r"Unattributed.*\n └ +- +- +0 +2\.0 GiB +- +- +- .*no visible process",
+    )
 
 
 def test_a_signal_needs_confirmation_and_goes_to_the_selected_process(simulate):
