@@ -45,6 +45,12 @@ static inline int64_t between(int64_t least_ns, int64_t ns, int64_t most_ns)
 	return later(least_ns, earlier(ns, most_ns));
 }
 
+/* The next multiple of @period_ns. Timers that keep to the same beat share their wake-ups. */
+static inline int64_t next_beat(int64_t now_ns, int64_t period_ns)
+{
+	return now_ns - now_ns % period_ns + period_ns;
+}
+
 /* The deadline @delay_ns from now; a delay of NEVER stays NEVER. */
 int64_t clock_after(int64_t delay_ns);
 

@@ -10,6 +10,7 @@
 /* Births come in bursts, so the looks are close together after one and then thin out. */
 #define LOOK_LEAST_NS (2 * MSEC)
 #define LOOK_MOST_NS (50 * MSEC)
+#define TIDY_NS (200 * MSEC)
 /* The connector tells of the whole machine, which is read in batches. */
 #define OWN_NEWS_REST_NS MSEC
 #define OTHER_NEWS_REST_NS (10 * MSEC)
@@ -225,6 +226,17 @@ void scout_catch_up(struct scout *scout)
 	hear(scout);
 }
 
+static int64_t next_look_ns(const struct scout *scout, int64_t now_ns)
+{
+	int64_t gap_ns = (now_ns - scout->roster.last_birth_ns) / 16;
+
+	if (gap_ns < LOOK_MOST_NS && scout->feed_fd < 0)
+		return now_ns + later(gap_ns, LOOK_LEAST_NS);
+	/* A feed tells of births at once, and leaves only the tidying to us. */
+	return next_beat(now_ns,
+			 scout->feed_fd >= 0 && gap_ns > LOOK_MOST_NS ? TIDY_NS : LOOK_MOST_NS);
+}
+
 void scout_advance(struct scout *scout, const struct pollfd fds[SCOUT_FDS])
 {
 	int64_t now_ns = clock_now_ns();
@@ -240,12 +252,7 @@ void scout_advance(struct scout *scout, const struct pollfd fds[SCOUT_FDS])
 		look(scout);
 	roster_tidy(&scout->roster, now_ns);
 
-	int64_t quiet_ns = now_ns - scout->roster.last_birth_ns;
-
-	scout->look_ns = pace_finish(&scout->pace, start_ns,
-				     scout->feed_fd >= 0
-					     ? LOOK_MOST_NS
-					     : between(LOOK_LEAST_NS, quiet_ns / 16, LOOK_MOST_NS));
+	scout->look_ns = later(pace_finish(&scout->pace, start_ns, 0), next_look_ns(scout, now_ns));
 }
 
 void scout_finish(struct scout *scout)

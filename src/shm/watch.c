@@ -264,11 +264,12 @@ void shm_watch_advance(struct shm_watch *watch, bool ready)
 		shm_watch_glance(watch);
 
 		bool stirred = now_ns - watch->stirred_ns < STIRRED_NS;
-		int64_t gap_ns = stirred ? shm_gauge_interval_ns(&watch->gauge) : IDLE_NS;
+		int64_t gap_ns = later(MSEC, shm_gauge_interval_ns(&watch->gauge));
 
 		watch->rest_until_ns = pace_finish(&watch->pace, start_ns, ready ? MSEC / 4 : 0);
-		watch->look_ns =
-			later(watch->rest_until_ns, now_ns + between(MSEC, gap_ns, IDLE_NS));
+		watch->look_ns = later(watch->rest_until_ns, stirred && gap_ns < IDLE_NS
+								     ? now_ns + gap_ns
+								     : next_beat(now_ns, IDLE_NS));
 	}
 	if (clock_now_ns() >= next_sight_ns(watch)) {
 		scout_catch_up(watch->scout);
