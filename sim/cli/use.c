@@ -296,6 +296,11 @@ static int stay(const struct state *state, const struct visit *visit, struct err
 
 	if (fd < 0)
 		return fd;
+	/* A real client has its fdinfo from the open on, which is when watchers look for it. */
+	if (state->board->machine.has_fdinfo)
+		gpu_set_foreach(index, visit->demand.gpus)
+			close(node_open(state->dir_fd,
+					node_of_gpu(&state->board->machine.gpus[index])));
 	if (visit->announce)
 		dprintf(STDOUT_FILENO, "ready %" PRId64 "\n", visible_ns);
 	/* It ends with the machine, and in silence: by then nobody is listening. */

@@ -10,9 +10,9 @@
 
 /*
  * A descriptor can arrive unannounced: through a socket, a primary node, or a container's own copy
- * of a node. So there are sweeps in quiet times too, held to a 200th of a core.
+ * of a node. So there are sweeps in quiet times too, held to a 500th of a core.
  */
-#define SWEEP_COST_FACTOR 200
+#define SWEEP_COST_FACTOR 500
 #define SWEEP_LEAST_NS (150 * MSEC)
 #define SWEEP_MOST_NS (5 * SEC)
 
