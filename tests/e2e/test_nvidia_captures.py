@@ -43,7 +43,7 @@ def check(gpu, device):
     assert listed == {p["pid"]: (p["kinds"], p["memory_bytes"]) for p in device.processes}
 
 
-@pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("dump", DUMPS, ids=[path.stem for path in DUMPS])
 def test_status_gives_the_figures_of_the_dump(simulate, tmp_path, dump):
     moments = read_dump(dump)
     assert moments
