@@ -133,7 +133,7 @@ static void print_condition(struct table *table, const struct gpu *gpu)
 		page_line(&table->page, TONE_PLAIN,
 			  INDENT "processes that we may not inspect are not shown");
 	else if (*gpu->fault || !gpu->processes_known)
-		page_wrap(&table->page, TONE_DOUBT, INDENT,
+		page_wrap(&table->page, gpu->partitioned ? TONE_PLAIN : TONE_DOUBT, INDENT,
 			  *gpu->fault ? gpu->fault : "the driver does not list its processes");
 	if (gpu->is.has_parent && table->folding == FOLD_NOTHING)
 		page_line(&table->page, TONE_PLAIN, INDENT "part of GPU %u", gpu->is.parent);
@@ -169,6 +169,8 @@ static void print_gpu(struct table *table, unsigned int index)
 	static const enum tone tones[] = { TONE_GOOD, TONE_PLAIN, TONE_DOUBT, TONE_ALARM };
 	const struct gpu *gpu = &table->scene->snapshot->gpus[index];
 	enum gpu_state state = gpu_state_of(table->scene, index);
+	bool split = gpu->partitioned && state == GPU_UNKNOWN;
+	enum tone tone = split ? TONE_PLAIN : tones[state];
 	struct reading power_w = gpu->sensors.power_mw;
 	char line[LINE_BYTES];
 	struct text text = TEXT(line);
@@ -176,10 +178,9 @@ static void print_gpu(struct table *table, unsigned int index)
 	power_w.value = (power_w.value + 500) / 1000;
 	text_add(&text, "%3u  ", index);
 	text_add_model(&text, gpu->is.name, table->name_columns);
-	text_add(&text, "  %s%-7s%s %9s  %9s  %4s  %4s  %5s",
-		 tone_start(tones[state], STDOUT_FILENO), gpu_state_name(state),
-		 tone_end(tones[state], STDOUT_FILENO), size_or_dash(gpu->used_bytes).text,
-		 size_or_dash(gpu->total_bytes).text,
+	text_add(&text, "  %s%-7s%s %9s  %9s  %4s  %4s  %5s", tone_start(tone, STDOUT_FILENO),
+		 split ? "split" : gpu_state_name(state), tone_end(tone, STDOUT_FILENO),
+		 size_or_dash(gpu->used_bytes).text, size_or_dash(gpu->total_bytes).text,
 		 number_or_dash(gpu->utilization_percent, "%").text,
 		 number_or_dash(gpu->sensors.temperature_c, "C").text,
 		 number_or_dash(power_w, "W").text);

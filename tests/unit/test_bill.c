@@ -80,7 +80,8 @@ static void a_month_fits_the_timeline_with_its_peak_and_its_marks(void **state)
 	for (unsigned int i = 0; i < timeline->count; i++) {
 		const struct step *step = &timeline->steps[3][i];
 
-		assert_int_equal(step->peak_bytes.value, i == DAY / timeline_step_ns(timeline) ? 9 : 1);
+		assert_int_equal(step->peak_bytes.value,
+				 i == DAY / timeline_step_ns(timeline) ? 9 : 1);
 		assert_int_equal(step->percent_sum, 70 * step->percent_count);
 	}
 }
