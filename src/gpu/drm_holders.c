@@ -152,8 +152,8 @@ void drm_holders_sweep(struct drm_holders *holders)
 
 	/* Mounted with hidepid, /proc leaves out what is not ours, such as the first process. */
 	now.complete = list(&now, holders) && find(&now, 1) && !process_in_container();
-	for (size_t i = 0; i < now.count; i++)
-		now.complete &= !now.all[i].closed_to_us;
+	for (size_t i = 0; now.complete && i < now.count; i++)
+		now.complete = !now.all[i].closed_to_us;
 
 	for (size_t i = 0; i < holders->count; i++)
 		free(holders->all[i].descriptors);

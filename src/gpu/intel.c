@@ -1,4 +1,7 @@
 /* Intel GPUs. Their drivers list no processes: fdinfo is all there is, and others' is closed. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "base/scoped.h"
 #include "gpu/backend.h"
 #include "gpu/intel_card.h"
@@ -69,8 +72,9 @@ static void intel_sample(void *backend, unsigned int device, unsigned int detail
 	struct intel_card *card = &intel->cards[device];
 	struct gpu *gpu = &snapshot->gpus[snapshot->gpu_count - 1];
 	bool all_fit = true;
+	struct stat link;
 
-	if (faccessat(card->fd, "driver", F_OK, 0) < 0) {
+	if (fstatat(card->fd, "driver", &link, AT_SYMLINK_NOFOLLOW) < 0) {
 		text_set(gpu->fault, "it is lost (its driver has let go of it)");
 		return;
 	}

@@ -143,6 +143,18 @@ class TestGuard:
         assert idle["state"] == "free"
         assert outcome(job)[1] == "disturbed"
 
+    def test_intel_has_totals_only_where_every_client_is_seen(self, simulate):
+        machine = simulate("2xb580")
+        for _ in range(2):
+            machine.use("--gpu", 0, "--memory", "1G", "--gtt", "2G", "--forks", 1)
+        used, idle = machine.status()["gpus"]
+        totals = "memory_used_bytes", "gtt_used_bytes"
+        if not used["processes_known"]:
+            assert pick(used, *totals) == pick(idle, *totals) == (None, None)
+            pytest.skip("some process here is closed to this user")
+        assert pick(used, *totals) == (2 * GIB, 4 * GIB)
+        assert pick(idle, *totals, "utilization") == (0, 0, 0)
+
     @needs_root
     def test_on_intel_another_user_is_invisible_so_no_run_is_clean(self, simulate):
         machine = simulate("1xb580")

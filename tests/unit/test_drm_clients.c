@@ -94,6 +94,7 @@ static void check_counted_once(const char *first_fdinfo, const char *second_fdin
 	scoped_fd int copy = describe(dup(first), first_fdinfo);
 	pid_t heir = start_heir("worker");
 
+	assert_true(second >= 0 && copy >= 0);
 	cover(getpid());
 	check_sole_user(sample(0), getpid(), 128 * MIB);
 	assert_int_equal(umount2("/proc/self/fdinfo", MNT_DETACH), 0);
