@@ -1,5 +1,6 @@
 #include "job/coroner.h"
 
+#include <string.h>
 #include <sys/wait.h>
 
 #include "base/array.h"
@@ -16,6 +17,10 @@
 #define BEFORE_SIGNAL_NS SEC
 #define BEFORE_END_NS (3 * SEC)
 #define BEFORE_TIMEOUT_NS (10 * SEC)
+/* Start-up scripts, such as pyenv's and conda's, try many a brief command that may fail. */
+#define BRIEF_NS SEC
+/* More than a script runs to tidy up after a failure. */
+#define SUCCESSES_MAX 5
 /* A launcher that is asked to end kills its laggards: torchrun does so after 30 s. */
 #define SHUTDOWN_NS (60 * SEC)
 
@@ -108,24 +113,47 @@ static void tell_of_signal(struct coroner *coroner, const struct death *death,
 	record->worker_died |= event.status_known && !is_first(coroner, death->pid);
 }
 
+static int64_t life_ns(const struct death *death)
+{
+	return death->at_ns - death->born_ns;
+}
+
 static bool led_to(const struct death *exit, int64_t failure_ns, int64_t least_ns)
 {
-	return failure_ns - exit->at_ns <= later(least_ns, exit->at_ns - exit->born_ns);
+	return failure_ns - exit->at_ns <= later(least_ns, life_ns(exit));
+}
+
+/* As opposed to a peer of the process called @name, such as a rank that fails as it starts. */
+static bool is_passing_command(const struct death *exit, const char *name)
+{
+	return life_ns(exit) < BRIEF_NS && strcmp(exit->name, name) != 0;
+}
+
+/* Forgets the commands whose failure the job has got over by the time of @death. */
+static void move_on(struct coroner *coroner, const struct death *death)
+{
+	for (size_t i = coroner->exit_count; i--;) {
+		struct held_exit *exit = &coroner->exits[i];
+
+		if (death->born_ns > exit->death.at_ns &&
+		    is_passing_command(&exit->death, death->name) &&
+		    ++exit->successes == SUCCESSES_MAX)
+			array_remove(coroner->exits, &coroner->exit_count, i);
+	}
 }
 
 /* The earliest may be the root, and among the rest the briefest is the least likely to matter. */
 static void make_room(struct coroner *coroner, int64_t now_ns)
 {
-	const struct death *exits = coroner->exits;
+	const struct held_exit *exits = coroner->exits;
 	size_t drop = CORONER_EXITS_MAX / 2;
 
 	for (size_t i = 0; i < CORONER_EXITS_MAX; i++) {
-		if (!led_to(&exits[i], now_ns, BEFORE_TIMEOUT_NS)) {
+		if (!led_to(&exits[i].death, now_ns, BEFORE_TIMEOUT_NS)) {
 			array_remove(coroner->exits, &coroner->exit_count, i);
 			return;
 		}
-		if (i > drop &&
-		    exits[i].at_ns - exits[i].born_ns < exits[drop].at_ns - exits[drop].born_ns)
+		if (i > drop && life_ns(&exits[i].death) < life_ns(&exits[drop].death))
 			drop = i;
 	}
 	if (now_ns - coroner->dropped_ns > BEFORE_TIMEOUT_NS)
@@ -137,16 +165,16 @@ static void make_room(struct coroner *coroner, int64_t now_ns)
 
 static void hold_exit(struct coroner *coroner, const struct death *death)
 {
-	if (!death->status || is_first(coroner, death->pid) || death_is_an_answer(death))
+	if (is_first(coroner, death->pid) || death_is_an_answer(death))
 		return;
 	if (coroner->exit_count == CORONER_EXITS_MAX)
 		make_room(coroner, death->at_ns);
 
 	size_t at = coroner->exit_count++;
 
-	for (; at && coroner->exits[at - 1].at_ns > death->at_ns; at--)
+	for (; at && coroner->exits[at - 1].death.at_ns > death->at_ns; at--)
 		coroner->exits[at] = coroner->exits[at - 1];
-	coroner->exits[at] = *death;
+	coroner->exits[at] = (struct held_exit){ .death = *death };
 }
 
 static bool was_asked_for(const struct coroner *coroner, int64_t at_ns)
@@ -164,7 +192,10 @@ void coroner_hear(struct coroner *coroner, const struct death *death)
 	if (is_first(coroner, death->pid))
 		coroner->first = *death;
 	if (death->status_known && WIFEXITED(death->status)) {
-		hold_exit(coroner, death);
+		if (death->status)
+			hold_exit(coroner, death);
+		else
+			move_on(coroner, death);
 		return;
 	}
 	if (was_told(coroner, death))
@@ -199,28 +230,41 @@ static struct event *tell_of_exit(struct coroner *coroner, const struct death *d
 	return journal_add(coroner->journal, &event);
 }
 
+static bool is_ahead_of_signals(const struct coroner *coroner, const struct death *exit)
+{
+	return !coroner->first_fatal || exit->at_ns < coroner->first_fatal->at_ns;
+}
+
+static bool is_part_of_failure(const struct coroner *coroner, const struct death *exit,
+			       int64_t end_ns)
+{
+	const struct event *fatal = coroner->first_fatal;
+	bool timed_out = coroner->journal->record->stop == STOP_TIMEOUT;
+
+	if (fatal && is_ahead_of_signals(coroner, exit))
+		return !is_passing_command(exit, fatal->is.name) &&
+		       led_to(exit, fatal->at_ns, BEFORE_SIGNAL_NS);
+	return led_to(exit, end_ns, timed_out ? BEFORE_TIMEOUT_NS : BEFORE_END_NS);
+}
+
 /* Returns the root of the failure, if any process can be named as that. */
 static struct event *tell_of_exits(struct coroner *coroner, int64_t end_ns)
 {
-	const struct record *record = coroner->journal->record;
 	struct event *root = coroner->first_fatal;
-	bool rooted = false;
+	bool earliest = true;
 
 	for (size_t i = 0; i < coroner->exit_count; i++) {
-		const struct death *exit = &coroner->exits[i];
-		const struct event *fatal = coroner->first_fatal;
-		bool ahead = !fatal || exit->at_ns < fatal->at_ns;
-		bool related = fatal && ahead
-				       ? led_to(exit, fatal->at_ns, BEFORE_SIGNAL_NS)
-				       : led_to(exit, end_ns,
-						record->stop == STOP_TIMEOUT ? BEFORE_TIMEOUT_NS
-									     : BEFORE_END_NS);
-		struct event *event =
-			related ? tell_of_exit(coroner, exit, ahead && !rooted) : NULL;
+		const struct death *exit = &coroner->exits[i].death;
 
-		if (event && ahead && !rooted)
+		if (!is_part_of_failure(coroner, exit, end_ns))
+			continue;
+
+		bool is_root = earliest && is_ahead_of_signals(coroner, exit);
+		struct event *event = tell_of_exit(coroner, exit, is_root);
+
+		if (event && is_root)
 			root = event;
-		rooted |= related;
+		earliest = false;
 	}
 	if (!root && coroner->first.status_known && WIFEXITED(coroner->first.status) &&
 	    coroner->first.status)
@@ -274,15 +318,23 @@ static void explain_hang(const struct coroner *coroner)
 	    shm_remedy(coroner->private_shm));
 }
 
+static bool has_failure_to_explain(const struct coroner *coroner, int64_t ordered_ns)
+{
+	const struct record *record = coroner->journal->record;
+	int status = record->wait_status;
+
+	if (record->stop != STOP_NONE)
+		return record->stop == STOP_TIMEOUT || record->worker_died;
+	/* What fails once somebody has asked for an end, or has stopped reading, is no news. */
+	return status && ordered_ns == NEVER && !was_asked_for(coroner, record->ended_ns) &&
+	       !(WIFSIGNALED(status) && WTERMSIG(status) == SIGPIPE);
+}
+
 void coroner_conclude(struct coroner *coroner, int64_t ordered_ns)
 {
 	struct record *record = coroner->journal->record;
 	int64_t end_ns = earlier(ordered_ns, record->ended_ns);
-	/* What fails once somebody has asked for an end is no news. */
-	bool to_explain = record->stop == STOP_NONE
-				  ? record->wait_status && !was_asked_for(coroner, end_ns) &&
-					    ordered_ns == NEVER
-				  : record->stop == STOP_TIMEOUT || record->worker_died;
+	bool to_explain = has_failure_to_explain(coroner, ordered_ns);
 	struct event *root = to_explain ? tell_of_exits(coroner, end_ns) : coroner->first_fatal;
 
 	if (to_explain && end_ns - coroner->dropped_ns < BEFORE_END_NS)

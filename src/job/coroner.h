@@ -6,6 +6,11 @@
 
 #define CORONER_EXITS_MAX 64
 
+struct held_exit {
+	struct death death;
+	unsigned int successes; /* Of other programs, started since. */
+};
+
 struct coroner {
 	/* For the caller to set. */
 	struct journal *journal;
@@ -21,7 +26,7 @@ struct coroner {
 	size_t inherited_count; /* Of the record's events. */
 
 	/* Non-zero exits, in order, which matter only if the job fails. */
-	struct death exits[CORONER_EXITS_MAX];
+	struct held_exit exits[CORONER_EXITS_MAX];
 	size_t exit_count, exits_dropped;
 	int64_t dropped_ns;
 };

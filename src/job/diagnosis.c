@@ -32,10 +32,10 @@ static bool is_among(const char *name, const char *const *names)
 bool death_is_an_answer(const struct death *death)
 {
 	static const char *const tools[] = {
-		"grep",	 "egrep",  "fgrep",	 "zgrep",   "rg",    "diff",  "cmp",
-		"test",	 "[",	   "expr",	 "which",   "pgrep", "pkill", "pidof",
-		"fuser", "lsof",   "mountpoint", "tty",	    "git",   "ps",    "kill",
-		"flock", "getent", "false",	 "killall", "",	     NULL,
+		"grep",	      "egrep",	  "fgrep",    "zgrep", "rg",	"diff",	 "cmp",	   "test",
+		"[",	      "expr",	  "which",    "pgrep", "pkill", "pidof", "fuser",  "lsof",
+		"mountpoint", "tty",	  "git",      "ps",    "kill",	"flock", "getent", "false",
+		"killall",    "readlink", "realpath", "stat",  "",	NULL,
 	};
 	static const char *const shells[] = { "sh", "bash", "dash", "zsh", "ash", NULL };
 

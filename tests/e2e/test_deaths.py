@@ -75,6 +75,31 @@ os._exit(1)
     assert f"{ROOT} worker {workers(front)[0]} " in front.err.splitlines()[-1]
 
 
+PROBE = "worker(lambda: (rename(b'probe'), os._exit(2)), slowly=True)\n"
+
+
+@pytest.mark.skipif(IN_GUEST, reason="no command is brief there")
+def test_a_command_that_the_job_got_over_is_no_root(jobs):
+    front = jobs.run(PROBE + "time.sleep(0.05)\nfor _ in range(8): worker(int)\nos._exit(1)")
+    assert (front.returncode, front.err, deaths(front)) == (1, "", [])
+
+
+@pytest.mark.skipif(IN_GUEST, reason="no command is brief there")
+def test_a_failed_command_is_not_named_ahead_of_a_crash(jobs):
+    front = jobs.run(PROBE + "worker(die, SIGSEGV); os._exit(1)")
+    assert deaths(front, "signal", "root") == [("SIGSEGV", True)]
+
+
+def test_a_failed_command_stays_the_root_while_the_job_tidies_up(jobs):
+    front = jobs.run(PROBE + "worker(int); worker(int); os._exit(1)")
+    assert deaths(front, "code", "root") == [(2, True)]
+
+
+def test_a_job_that_lost_its_reader_has_no_root(jobs):
+    front = jobs.run("worker(os._exit, 3); die(SIGPIPE)")
+    assert (front.returncode, front.err) == (-signal.SIGPIPE, "")
+
+
 def test_a_crash_is_named_ahead_of_the_kills_that_followed(jobs):
     front = jobs.run("for number in SIGSEGV, SIGKILL, SIGKILL: worker(die, number)\ndie(SIGABRT)")
     assert front.returncode == -signal.SIGABRT

@@ -101,8 +101,9 @@ static void some_statuses_are_answers(void **state)
 		int code, life_ms;
 		bool answer;
 	} rows[] = {
-		{ "grep", 1, 5000, true }, { "grep", 2, 1, false },  { "python", 1, 1, false },
-		{ "sh", 1, 1, true },	   { "sh", 1, 5000, false }, { "python", 141, 5000, true },
+		{ "grep", 1, 5000, true },  { "grep", 2, 1, false },  { "python", 1, 1, false },
+		{ "sh", 1, 1, true },	    { "sh", 1, 5000, false }, { "python", 141, 5000, true },
+		{ "readlink", 1, 1, true },
 	};
 
 	row_foreach(row, rows) {
