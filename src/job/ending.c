@@ -73,10 +73,9 @@ static void note_orphan(struct ending *ending, const struct process *process)
 	};
 
 	identity_read(process, &event.is);
-	text_format(event.message,
-		    "ending pid %d (%s), which the job left behind; --orphans wait or keep would "
-		    "spare it",
-		    event.pid, event.is.name);
+	text_format(event.message, "ending pid %d (%s), which the job left behind%s", event.pid,
+		    event.is.name,
+		    ending->ordered_ns == NEVER ? "; --orphans wait or keep would spare it" : "");
 	journal_add(ending->journal, &event);
 }
 

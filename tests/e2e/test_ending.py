@@ -233,3 +233,14 @@ def test_a_clean_up_helper_that_never_finishes_is_killed(machine):
     assert front.finish() == 0
     await_end(helper)
     assert helper in [event["pid"] for event in front.events("orphan")]
+
+
+def test_orphans_is_suggested_only_where_it_would_have_helped(machine):
+    ended = leave_orphan(machine)
+    assert ended.finish() == 0
+    assert "--orphans wait or keep would spare it" in ended.err
+
+    killed = leave_orphan(machine)
+    os.kill(killed.pid, signal.SIGKILL)
+    wait_for(lambda: "which the job left behind" in killed.err, "the orphan to be named")
+    assert "--orphans" not in killed.err
