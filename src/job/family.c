@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "proc/vitals.h"
 
 #define TRACK_NS (200 * MSEC)
 /* A walk costs 15 us a thread, so a big job is looked over less often. */
@@ -153,6 +154,10 @@ void family_recognise(struct family *family, const struct census *census,
 static bool command_mentions(const struct process *process, const char *words)
 {
 	char line[1024];
+
+	if (vitals_is_blocked(process->ref.pid))
+		return false;
+
 	ssize_t length = process_read_file(process->ref.pid, "cmdline", line, sizeof(line));
 
 	return length > 0 && memmem(line, (size_t)length, words, strlen(words));

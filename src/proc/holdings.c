@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/scoped.h"
 #include "base/text.h"
+#include "proc/vitals.h"
 
 int mapping_parse(char *line, struct mapping *ret)
 {
@@ -111,7 +112,8 @@ void holdings_read(pid_t pid, dev_t device, struct holdings *ret)
 
 	/* In this order a file is not missed as it goes from being open to being mapped. */
 	add_open_files(pid, &search);
-	mappings_walk(pid, add_mapping, &search);
+	if (!vitals_is_blocked(pid))
+		mappings_walk(pid, add_mapping, &search);
 	*ret = search.found;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "proc/vitals.h"
 
 #define PASSWD_BYTES 4096
 #define COMMAND_BYTES 16384
@@ -52,19 +53,14 @@ static uid_t read_uid(pid_t pid)
 	return line ? (uid_t)strtoul(line + strlen("\nUid:"), NULL, 10) : UID_UNKNOWN;
 }
 
-void identity_read(const struct process *process, struct identity *ret)
-{
-	identity_read_beside(process, &(struct identity){ .uid = UID_UNKNOWN }, ret);
-}
-
-void identity_read_beside(const struct process *process, const struct identity *known,
-			  struct identity *ret)
+static void identify(const struct process *process, const struct identity *known, bool with_program,
+		     struct identity *ret)
 {
 	char first_argument[1024];
 
 	*ret = (struct identity){ .uid = read_uid(process->ref.pid) };
-	if (process_read_file(process->ref.pid, "cmdline", first_argument, sizeof(first_argument)) >
-	    0)
+	if (with_program && process_read_file(process->ref.pid, "cmdline", first_argument,
+					      sizeof(first_argument)) > 0)
 		text_set(ret->program, basename(first_argument));
 
 	bool cut = strlen(process->name) == sizeof(process->name) - 1;
@@ -75,6 +71,18 @@ void identity_read_beside(const struct process *process, const struct identity *
 		text_set(ret->user, known->user);
 	else if (ret->uid != UID_UNKNOWN)
 		identity_user_name(ret->uid, ret->user);
+}
+
+void identity_read(const struct process *process, struct identity *ret)
+{
+	identify(process, &(struct identity){ .uid = UID_UNKNOWN },
+		 !vitals_is_blocked(process->ref.pid), ret);
+}
+
+void identity_read_beside(const struct process *process, const struct identity *known,
+			  struct identity *ret)
+{
+	identify(process, known, true, ret);
 }
 
 bool identity_matches(const struct identity *identity, const char *const *globs)

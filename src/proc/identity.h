@@ -18,9 +18,10 @@ struct identity {
 	char program[PROCESS_NAME_MAX]; /* The last part of argv[0]. */
 };
 
+/* Leaves out the program of one that is blocked, since reading that could block too. */
 void identity_read(const struct process *process, struct identity *ret);
 
-/* The same, but if it has the owner of @known, nobody is asked for that name again. */
+/* Always with the program. If it has the owner of @known, nobody is asked for that name again. */
 void identity_read_beside(const struct process *process, const struct identity *known,
 			  struct identity *ret);
 

@@ -122,14 +122,27 @@ static void read_clues(int dir_fd, pid_t thread, struct wait_clues *clues)
 	clues->file[length < 0 ? 0 : length] = '\0';
 }
 
-int vitals_read(const struct process *process, struct vitals *ret)
+static int open_directory(pid_t pid)
 {
-	struct vitals vitals = { .process = *process };
 	char path[32];
 
-	text_format(path, "/proc/%d", process->ref.pid);
+	text_format(path, "/proc/%d", pid);
+	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
 
-	scoped_fd int dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+bool vitals_is_blocked(pid_t pid)
+{
+	scoped_fd int dir_fd = open_directory(pid);
+	struct vitals vitals = { 0 };
+
+	choose_thread(dir_fd, &vitals);
+	return vitals.clues.state == 'D';
+}
+
+int vitals_read(const struct process *process, struct vitals *ret)
+{
+	scoped_fd int dir_fd = open_directory(process->ref.pid);
+	struct vitals vitals = { .process = *process };
 
 	choose_thread(dir_fd, &vitals);
 	if (!vitals.thread)

@@ -20,6 +20,12 @@ struct vitals {
 
 int vitals_read(const struct process *process, struct vitals *ret);
 
+/*
+ * Whether a thread of it is in an uninterruptible wait. That thread may hold the lock on its memory
+ * map, as one that hangs in a driver does, and then to read its cmdline or maps would hang too.
+ */
+bool vitals_is_blocked(pid_t pid);
+
 /* running, sleeping, blocked, stopped, traced or zombie. */
 const char *vitals_state_name(const struct vitals *vitals);
 

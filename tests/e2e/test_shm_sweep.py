@@ -5,8 +5,8 @@ import signal
 import time
 
 import pytest
-from harness import ALICE, BOB, IN_GUEST, MIB, needs_root, wait_for
-from supervised import await_end, await_stop, keeper_of, sh
+from harness import ALICE, BOB, IN_GUEST, MIB, is_running, needs_root, stat_fields, wait_for
+from supervised import await_end, await_stop, end_with_test, keeper_of, sh
 
 
 def leak(shm, job):
@@ -329,3 +329,25 @@ def test_a_job_loses_nothing_to_another_that_crashes_again_and_again(shm):
         assert [path[-4:] for path in removed] == ["_9_0", "_9_1"]
     assert steady.finish() == 0, steady.err
     assert (shm.names(), shm.ledgers()) == (set(), [])
+
+
+# The parent of a vfork() waits uninterruptibly until its child has called exec.
+BLOCK = "os.posix_spawn('/', ['-'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'never', 0, 0)])"
+
+
+def test_a_process_that_hangs_with_its_memory_map_locked_does_not_hang_the_run(shm):
+    """A FIFO stands in for the files that block while that lock is held."""
+    job = shm.job()
+    job.do("os.mkfifo('never')")
+    orphan = job.do(f"value = os.fork() or {BLOCK}")
+    end_with_test(shm.machine, orphan)
+    wait_for(lambda: stat_fields(orphan)[0] == "D", "the orphan to block")
+    for name in "cmdline", "maps":
+        fifo, target = f"/proc/{job.job}/cwd/never", f"/proc/{orphan}/{name}"
+        if shm.machine.call(*shm.enter(), "mount", "--bind", fifo, target).returncode != 0:
+            job.crash()
+            pytest.skip("nothing may be mounted in /proc here")
+    shm.neighbour().do("make('nccl-nobodys')")
+    job.exit()
+    assert not is_running(orphan)
+    assert "left /dev/shm/nccl-nobodys" in job.err
