@@ -22,15 +22,15 @@ static struct gpu_set made_by(const struct snapshot *machine, const char *vendor
 			  : snapshot_of_vendor(machine, (unsigned int)vendor);
 }
 
-/* A processor's own graphics are no match for a card. */
-static struct gpu_set cards_if_any(const struct snapshot *machine, struct gpu_set gpus)
+/* A processor's own graphics are no match for a card, and are what is left if its driver fails. */
+static struct gpu_set prefer_cards(const struct scope *scope, struct gpu_set gpus)
 {
 	struct gpu_set cards = { 0 };
 
 	gpu_set_foreach(gpu, gpus)
-		if (!machine->gpus[gpu].is.integrated)
+		if (!scope->machine->gpus[gpu].is.integrated)
 			gpu_set_add(&cards, gpu);
-	return gpu_set_count(cards) ? cards : gpus;
+	return gpu_set_count(cards) || !scope->request->vendor ? cards : gpus;
 }
 
 /* Nobody who asks for a GPU expects a slice of one, unless there is nothing else. */
@@ -62,7 +62,7 @@ static struct demand offer(const struct scope *scope, unsigned int vendor)
 	}
 	if (backends[vendor]->last_resort && !*demand.mask.source && !scope->request->ids &&
 	    !scope->outer)
-		gpus = cards_if_any(scope->machine, gpus);
+		gpus = prefer_cards(scope, gpus);
 	gpu_set_foreach(gpu, gpus)
 		if (!machine->gpus[gpu].destroyed)
 			gpu_set_add(!gpu_set_has(visible, gpu)	     ? &demand.masked_out
@@ -209,10 +209,15 @@ static int refuse_count(const struct scope *scope, const struct demand *demand, 
 			 "this runs inside lease %s, which has %u%s; ask for fewer, or give the "
 			 "outer lease more",
 			 scope->outer->id, have, scope->request->vendor ? " of that vendor" : "");
+	else if (!have && !scope->request->vendor)
+		text_add(&text,
+			 "no GPU found but the processor's graphics; if there is a card, see "
+			 "whether its driver is loaded. To run a job here anyway, use --vendor "
+			 "intel or --no-lease");
 	else if (!have)
 		text_add(&text,
 			 "this machine has no %s GPU; see gpudibs status, and leave out --vendor",
-			 scope->request->vendor ?: "usable");
+			 scope->request->vendor);
 	else
 		text_add(&text, "this machine has %u%s; ask for at most %u", have,
 			 have < scope->machine->gpu_count ? " of one vendor" : "", have);

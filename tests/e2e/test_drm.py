@@ -189,6 +189,16 @@ class TestLaptop:
         machine.hold()
         assert machine.run("--nonblock", "--", "true").returncode == 75
 
+    def test_nor_do_they_stand_in_for_a_card_that_is_missing(self, simulate, tmp_path):
+        alone = described(simulate, tmp_path, {"model": "uhd770"})
+        for machine in alone, simulate("laptop", "--fault", "denied:0"):
+            for wish in (), ("--gpus", "all"):
+                job = machine.run(*wish, "--", "echo", "ran")
+                assert (job.returncode, job.out) == (125, "")
+                assert "--vendor intel" in job.err
+            for wish in ("--vendor", "intel"), ("--gpu-ids", 0):
+                assert machine.run(*wish, "--", "printenv", "ZE_AFFINITY_MASK").out == "0\n"
+
     @needs_fdinfo
     def test_a_window_on_them_is_no_stray_but_computing_is(self, simulate):
         job = obedient(simulate("laptop"))

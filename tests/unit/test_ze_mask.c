@@ -77,7 +77,7 @@ static void intel_is_picked_only_alone_or_by_name_and_its_cards_first(void **sta
 		{ 1, 0, "", { .vendor = "intel" }, "1" },
 		{ 1, 2, "", { .vendor = "intel" }, "2,3" },
 		{ 1, 2, "", { .ids = "1" }, "1" },
-		{ 0, 0, "", { 0 }, "0" },
+		{ 0, 0, "", { .vendor = "intel" }, "0" },
 		{ 0, 2, "", { REQUEST_ALL }, "1,2" },
 		{ 0, 2, ZE "2", { 0 }, "0" },
 	};
