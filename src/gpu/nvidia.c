@@ -6,6 +6,7 @@
 #include "gpu/nvidia_mig.h"
 #include "gpu/nvidia_use.h"
 #include "gpu/pci.h"
+#include "proc/process.h"
 
 struct card {
 	struct nvml_device *handle;
@@ -46,6 +47,7 @@ static int nvidia_open(struct error *error, void **ret)
 
 	(void)nvml_call(&nvidia->nvml, driver_version, version, sizeof(version) - 1);
 	nvidia->host_pids = nvml_gives_host_pids(version);
+	nvidia->nvml.muddles_pids = nvml_half_translates_pids(version) && process_in_container();
 	*ret = take_ptr(&nvidia);
 	return count > INT_MAX ? INT_MAX : (int)count;
 }

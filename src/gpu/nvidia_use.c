@@ -26,7 +26,8 @@ static int merge_list(struct nvml_library *nvml, struct nvml_device *handle, enu
 		if (!usage)
 			return NVML_INSUFFICIENT_SIZE;
 		usage->kinds |= kinds[list];
-		if (processes[i].used_bytes != NVML_UNAVAILABLE)
+		if (processes[i].used_bytes != NVML_UNAVAILABLE &&
+		    (processes[i].used_bytes || !nvml->muddles_pids))
 			reading_raise(&usage->memory_bytes, reading_of(processes[i].used_bytes));
 	}
 	return result;
@@ -98,8 +99,9 @@ void nvidia_read_loads(struct nvml_library *nvml, struct nvml_device *handle,
 	unsigned long long oldest_us = (unsigned long long)clock_wall_ns() / 1000 - LOAD_PERIOD_US;
 	bool recent = *last_us - oldest_us <= LOAD_PERIOD_US;
 	unsigned int count = LOAD_SAMPLES;
-	int result = nvml_call(nvml, process_samples, handle, loads, &count,
-			       recent ? *last_us : oldest_us);
+	int result = nvml->muddles_pids ? NVML_NOT_SUPPORTED
+					: nvml_call(nvml, process_samples, handle, loads, &count,
+						    recent ? *last_us : oldest_us);
 
 	if (result == NVML_NOT_FOUND && recent)
 		return; /* The next sample is not due yet, so this is no sign of rest. */

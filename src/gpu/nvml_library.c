@@ -144,3 +144,8 @@ bool nvml_gives_host_pids(const char *version)
 
 	return major < 535 || (major == 535 && minor < 113);
 }
+
+bool nvml_half_translates_pids(const char *version)
+{
+	return !nvml_gives_host_pids(version) && strtol(version, NULL, 10) < 565;
+}

@@ -28,6 +28,8 @@ struct nvml_library {
 
 	void *entries;
 	unsigned int capacity;
+
+	bool muddles_pids; /* It half translates them, and we are in a container. */
 };
 
 #define nvml_call(library, member, ...) \
@@ -42,6 +44,9 @@ int nvml_library_list(struct nvml_library *library, struct nvml_device *device, 
 
 /* Whether a driver of this version lists processes under the host's pids inside a container. */
 bool nvml_gives_host_pids(const char *version);
+
+/* Whether it lists them under the container's, but keeps their memory and load under the host's. */
+bool nvml_half_translates_pids(const char *version);
 
 static inline bool nvml_unsupported(int result)
 {

@@ -1,5 +1,7 @@
 """Where the driver's pids are not ours."""
 
+import json
+
 import pytest
 from guarding import (
     CLEAN,
@@ -75,6 +77,17 @@ def test_in_a_container_the_notice_comes_before_the_job(simulate, specification)
 def test_a_driver_that_translates_pids_needs_no_notice(simulate):
     job = simulate("1xh100").run("--", "true", prefix=CONTAINER)
     assert (outcome(job), job.err) == (CLEAN, "")
+
+
+@needs_container
+@pytest.mark.parametrize(("driver", "figure"), [("550.54.15", None), ("565.57.01", 0)])
+def test_a_driver_that_half_translates_pids_has_no_figures_for_a_process(simulate, driver, figure):
+    machine = simulate("1xh100", "--driver", driver)
+    machine.use("--memory", 0)
+    inside = json.loads(machine.call(*CONTAINER, "gpudibs", "status", "--json").out)
+    for status, expected in (inside, figure), (machine.status(), 0):
+        (process,) = status["gpus"][0]["processes"]
+        assert (process["memory_bytes"], process["utilization"]) == (expected, expected)
 
 
 @needs_container
