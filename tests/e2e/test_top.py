@@ -137,6 +137,12 @@ def test_gtt_and_unlisted_memory_are_shown(simulate):
     )
 
 
+@needs_root
+def test_on_intel_a_user_is_told_that_others_are_left_out(simulate):
+    user = "setpriv", "--reuid", ALICE, "--regid", ALICE, "--clear-groups"
+    Screen(simulate("1xb580"), prefix=user).expect("processes that we may not inspect")
+
+
 def test_a_signal_needs_confirmation_and_goes_to_the_selected_process(simulate):
     machine = simulate("1xh100")
     bystander, target = machine.use(), machine.use()

@@ -93,8 +93,9 @@ static void add_unlisted(struct model *model, const struct footprints *footprint
 
 	if (gpu_answered(gpu) && (bytes || !gpu->processes_known))
 		add_task(model, footprints, &usage, ROLE_UNATTRIBUTED)->remark =
-			gpu->processes_known ? "no visible process accounts for this"
-					     : "the driver does not list its processes";
+			gpu->processes_known	 ? "no visible process accounts for this"
+			: gpu->processes_partial ? "processes that we may not inspect are not shown"
+						 : "the driver does not list its processes";
 }
 
 static unsigned int extras_of(const struct gpu *gpu)
