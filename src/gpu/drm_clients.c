@@ -41,15 +41,13 @@ static uint64_t make_up_id(const struct drm_clients *clients, pid_t pid, int fd)
 }
 
 static bool identify(const struct drm_clients *clients, pid_t pid,
-		     struct drm_descriptor *descriptor)
+		     struct drm_descriptor *descriptor, struct drm_stats *ret)
 {
-	struct drm_stats stats;
-
-	if (!read_stats(pid, descriptor->fd, &stats))
+	if (!read_stats(pid, descriptor->fd, ret))
 		return false;
-	descriptor->key.pci = stats.pci;
-	descriptor->key.id = stats.client_id.known ? stats.client_id.value
-						   : make_up_id(clients, pid, descriptor->fd);
+	descriptor->key.pci = ret->pci;
+	descriptor->key.id = ret->client_id.known ? ret->client_id.value
+						  : make_up_id(clients, pid, descriptor->fd);
 	return true;
 }
 
@@ -72,8 +70,9 @@ static bool has_better_claim(const struct drm_holder *holder, const struct drm_c
 	return holder->ref.start_ticks < client->owner.start_ticks;
 }
 
-static void enrol(struct drm_clients *clients, const struct drm_holder *holder,
-		  const struct drm_descriptor *descriptor)
+/* Returns the client if it is now put down to @holder. */
+static struct drm_client *enrol(struct drm_clients *clients, const struct drm_holder *holder,
+				const struct drm_descriptor *descriptor)
 {
 	size_t at;
 	struct drm_client *client =
@@ -83,7 +82,7 @@ static void enrol(struct drm_clients *clients, const struct drm_holder *holder,
 
 	clients->incomplete |= !client;
 	if (!client || !has_better_claim(holder, client))
-		return;
+		return NULL;
 	client->key = descriptor->key;
 	client->minor = descriptor->minor;
 	client->owner = holder->ref;
@@ -91,17 +90,43 @@ static void enrol(struct drm_clients *clients, const struct drm_holder *holder,
 	client->owner_is_broker = holder->is_broker;
 	client->owner_holds_kfd = holder->holds_kfd;
 	client->held = true;
+	return client;
+}
+
+static void take_reading(struct drm_client *client, const struct drm_stats *stats)
+{
+	client->device_bytes = stats->device_bytes;
+	client->host_bytes = stats->host_bytes;
+	drm_load_update(&client->load, stats, clock_now_ns());
+	for (unsigned int i = 0; i < stats->engine_count; i++) {
+		if (!drm_engine_has_run(&stats->engines[i]))
+			continue;
+		client->has_run = true;
+		client->kinds |= drm_engine_kind(&stats->engines[i]);
+	}
+	/* Graphics drivers put some of their work on the compute engines. */
+	if (client->kinds & USAGE_GRAPHICS)
+		client->kinds &= ~(unsigned int)USAGE_COMPUTE;
 }
 
 static void enrol_all(struct drm_clients *clients, const struct drm_holder *holder)
 {
 	for (size_t i = 0; i < holder->descriptor_count; i++) {
 		struct drm_descriptor *descriptor = &holder->descriptors[i];
+		struct drm_stats stats;
+		bool is_new = !descriptor->has_key;
 
-		if (!descriptor->has_key)
-			descriptor->has_key = identify(clients, holder->ref.pid, descriptor);
-		if (descriptor->has_key)
-			enrol(clients, holder, descriptor);
+		if (is_new)
+			descriptor->has_key =
+				identify(clients, holder->ref.pid, descriptor, &stats);
+
+		struct drm_client *client =
+			descriptor->has_key ? enrol(clients, holder, descriptor) : NULL;
+
+		if (client && is_new) {
+			take_reading(client, &stats);
+			client->just_read = true;
+		}
 	}
 }
 
@@ -131,22 +156,6 @@ static void sweep(struct drm_clients *clients)
 		SWEEP_LEAST_NS, SWEEP_COST_FACTOR * (pace_start_ns() - start_ns), SWEEP_MOST_NS));
 }
 
-static void take_reading(struct drm_client *client, const struct drm_stats *stats)
-{
-	client->device_bytes = stats->device_bytes;
-	client->host_bytes = stats->host_bytes;
-	drm_load_update(&client->load, stats, clock_now_ns());
-	for (unsigned int i = 0; i < stats->engine_count; i++) {
-		if (!drm_engine_has_run(&stats->engines[i]))
-			continue;
-		client->has_run = true;
-		client->kinds |= drm_engine_kind(&stats->engines[i]);
-	}
-	/* Graphics drivers put some of their work on the compute engines. */
-	if (client->kinds & USAGE_GRAPHICS)
-		client->kinds &= ~(unsigned int)USAGE_COMPUTE;
-}
-
 /* Returns false if some client is no longer where we knew it to be. */
 static bool read_known(struct drm_clients *clients, const struct drm_gpu *gpu)
 {
@@ -154,6 +163,8 @@ static bool read_known(struct drm_clients *clients, const struct drm_gpu *gpu)
 	struct drm_stats stats;
 
 	drm_client_foreach(client, clients, gpu) {
+		if (client->just_read)
+			continue;
 		client->held =
 			read_stats(client->owner.pid, client->fd, &stats) &&
 			(client->key.id & MADE_UP || stats.client_id.value == client->key.id) &&
@@ -169,6 +180,8 @@ static bool read_known(struct drm_clients *clients, const struct drm_gpu *gpu)
 
 void drm_clients_begin(struct drm_clients *clients, unsigned int details)
 {
+	for (size_t i = 0; i < clients->count; i++)
+		clients->all[i].just_read = false;
 	if (!(details & SAMPLE_NO_OPENS))
 		clients->sweep_due_ns = 0;
 }

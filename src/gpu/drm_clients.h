@@ -19,7 +19,8 @@ struct drm_client {
 	struct process_ref owner;
 	int fd;
 	bool owner_is_broker, owner_holds_kfd;
-	bool held; /* Still so at the last look. */
+	bool held;	/* Still so at the last look. */
+	bool just_read; /* By the sweep of this round, which read it to learn its key. */
 
 	bool has_run;
 	unsigned int kinds; /* Of all the work that it has done. */
