@@ -89,11 +89,12 @@ static bool find_contexts(const struct record *record, struct hint *hint)
 			       .gpus = gpu_set_of(first),
 			       .wasted_bytes = reading_of(wasted_bytes) };
 	text_format(hint->message,
-		    "%zu process%s on other GPUs also made a context on GPU %u, wasting %s there; "
+		    "%zu process%s also made a context on GPU %u, wasting %s there; "
 		    "choose the device first (torch.cuda.set_device), and load checkpoints with "
 		    "map_location",
-		    together, together == 1 ? " that works" : "es that work", first,
-		    format_size(wasted_bytes).text);
+		    together,
+		    together == 1 ? " that works on another GPU" : "es that work on other GPUs",
+		    first, format_size(wasted_bytes).text);
 	return true;
 }
 
