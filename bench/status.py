@@ -80,7 +80,7 @@ def main() -> None:
     print(f"Simulated GPUs, {os.cpu_count()} cores; medians in ms.")
     print("Model   GPUs  On them  Others   status   nvitop")
     for model in "h100", "mi210":
-        for gpus, users, others in (8, 64, 0), (64, 640, 0), (8, 64, 5000):
+        for gpus, users, others in (8, 64, 0), (8, 640, 0), (64, 640, 0), (8, 64, 5000):
             nvitop = options.nvitop if (model, users, others) == ("h100", 64, 0) else None
             ours, *theirs = on_machine(model, gpus, users, others, options.rounds, nvitop)
             line = f"{model:6} {gpus:5} {users:8} {others:7} {ours:8.1f}"

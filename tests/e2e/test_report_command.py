@@ -106,7 +106,11 @@ def test_several_files_give_one_verdict(machine, verdicts, overall):
 def test_a_missing_rank_is_never_clean(machine):
     shown = show(machine, "--json", save(machine, "0.json"), "1.json")
     summary = json.loads(shown.out)
-    assert (shown.returncode, summary["verdict"], summary["unread"]) == (1, "unverified", ["1.json"])
+    assert (shown.returncode, summary["verdict"], summary["unread"]) == (
+        1,
+        "unverified",
+        ["1.json"],
+    )
     assert "'1.json': No such file" in shown.err
 
 
@@ -145,7 +149,11 @@ def replace_leaves(value, leaf):
     return [replace_leaves(item, leaf) for item in value] if isinstance(value, list) else leaf
 
 
-@pytest.mark.parametrize("leaf", ["\x1b[2J\n\u202e" + "\u8a13" * 3000, -1, 1e300, None, {}], ids=["text", "negative", "huge", "null", "object"])
+@pytest.mark.parametrize(
+    "leaf",
+    ["\x1b[2J\n\u202e" + "\u8a13" * 3000, -1, 1e300, None, {}],
+    ids=["text", "negative", "huge", "null", "object"],
+)
 def test_any_field_may_hold_anything(machine, leaf):
     job = sh(f"{USE} --for 0.3s; ulimit -c 0; kill -SEGV $$")
     spoilt = replace_leaves(machine.run("--", *job).report, leaf)
