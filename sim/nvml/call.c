@@ -8,6 +8,8 @@
 #include "base/clock.h"
 #include "machine/node.h"
 
+#define SOUND_NS (MSEC / 20)
+
 /* A handle is the address of one of these. */
 struct sim_device {
 	int init_fd, handle_fd; /* The real library opens the node at both points, and keeps it. */
@@ -40,10 +42,19 @@ static void crash(void)
 
 static bool holds_the_dead(const struct world *world, uint64_t gpus)
 {
+	/* A monitor asks many things of one GPU at once, and no death can be awaited in between. */
+	static _Thread_local uint64_t sound_gpus;
+	static _Thread_local int64_t sound_ns;
+	int64_t now_ns = clock_now_ns();
+
+	if (!(gpus & ~sound_gpus) && now_ns - sound_ns < SOUND_NS)
+		return false;
 	client_foreach(client, world)
 		if (client->phase == PHASE_RUNNING && client->demand.gpus & gpus &&
 		    !state_is_alive(&library.state, client->demand.alive_byte))
 			return true;
+	sound_gpus = gpus;
+	sound_ns = now_ns;
 	return false;
 }
 

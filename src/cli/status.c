@@ -4,6 +4,7 @@
 #include "job/say.h"
 
 #define SECOND_LOOK_NS (100 * MSEC)
+#define EXIT_WAIT_NS (100 * MSEC)
 
 static int print(const struct scene *scene, bool as_json, struct error *error)
 {
@@ -50,11 +51,16 @@ static int survey(struct sampler *sampler, bool as_json, struct error *error)
 		r = sample(sampler, as_json, error);
 	if (r < 0)
 		return r;
+
+	/* It leaves the driver while we read /proc. */
+	pid_t leaving = sampler_hand_over(sampler);
+
 	census_update(&census, snapshot);
 	r = board_read(&board, &state, snapshot, false);
-	if (r < 0)
-		return state_fail(&state, error, r);
-	return print(&(struct scene){ snapshot, &census, &board, &defaults }, as_json, error);
+	r = r < 0 ? state_fail(&state, error, r)
+		  : print(&(struct scene){ snapshot, &census, &board, &defaults }, as_json, error);
+	process_reap(leaving, clock_after(EXIT_WAIT_NS));
+	return r;
 }
 
 static int status_main(const struct options *options)
