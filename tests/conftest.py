@@ -3,6 +3,7 @@
 import ctypes
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -37,8 +38,17 @@ def cover_shm():
         check(libc.capset((ctypes.c_uint32 * 2)(CAPABILITY_VERSION), (ctypes.c_uint32 * 6)()))
 
 
+def heed_signals():
+    """Under `make test &` or nohup these are ignored, which every job would inherit."""
+    for name in "INT", "QUIT", "HUP", "TERM", "TSTP", "TTIN", "TTOU":
+        if signal.getsignal(number := signal.Signals[f"SIG{name}"]) == signal.SIG_IGN:
+            # Unlike SIG_IGN, a handler does not outlast exec.
+            signal.signal(number, lambda *_: None)
+
+
 def pytest_configure(config):
     """Every run watches /dev/shm, so the session gets its own, which xdist's workers inherit."""
+    heed_signals()
     if hasattr(config, "workerinput"):
         return
     # A child tries first: there is no way back from a namespace that is half set up.
