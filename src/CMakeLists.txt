@@ -25,17 +25,20 @@ add_library(gpudibs_core STATIC
   gpu/sampler_process.c gpu/selector.c gpu/set.c gpu/snapshot.c gpu/tolerance.c
   lock/board.c lock/claim.c lock/inventory.c lock/lease.c lock/line.c lock/occupancy.c lock/pulse.c
   lock/queue.c lock/request.c lock/role.c lock/slot.c lock/state.c lock/vacancy.c lock/vigil.c
+  mutex/file.c mutex/mutex.c mutex/seat.c mutex/token.c mutex/turn.c mutex/waiters.c
   job/bill.c job/bill_json.c job/filed.c job/hints.c job/meter.c job/timeline.c
   job/anchor.c job/budget.c job/coroner.c job/diagnosis.c job/ending.c job/event.c job/family.c job/front.c
   job/guard.c job/journal.c job/keeper.c job/launch.c job/ledger.c job/link.c job/litter.c
   job/load.c job/omens.c job/output.c job/overtime.c job/patrol.c job/reaction.c job/record.c
   job/remnant.c job/report.c job/say.c job/sentry.c job/steward.c job/watch.c job/witness.c)
+target_include_directories(gpudibs_core PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(gpudibs_core PUBLIC gpudibs_base ${CMAKE_DL_LIBS} -pthread)
 
+add_subdirectory(api)
 add_subdirectory(cli/top)
 
 add_executable(gpudibs
-  cli/page.c cli/report.c cli/report_timeline.c cli/report_view.c
+  cli/lock.c cli/page.c cli/report.c cli/report_timeline.c cli/report_view.c
   cli/clean.c cli/inspect.c cli/main.c cli/obstacles.c cli/option_table.c cli/options.c cli/run.c
   cli/setup.c cli/spelling.c cli/status.c cli/status_json.c cli/status_table.c cli/wait.c
   cli/watch.c)

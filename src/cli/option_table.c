@@ -251,6 +251,8 @@ static int take_pid(struct options *options, const char *value, struct error *er
 SETTER(take_ignore_mask, request.ignore_mask = true)
 SETTER(take_no_lease, no_lease = true)
 SETTER(take_nonblock, wait_ns = 0)
+SETTER(take_fifo, fifo = true)
+SETTER(take_all_users, all_users = true)
 SETTER(take_note, note = value)
 SETTER(take_strict, policy.strict = true)
 SETTER(take_report, report = value)
@@ -273,8 +275,11 @@ const struct option_spec option_table[] = {
 	{ "export", "index|uuid", FOR_RUN, take_export, "form of the visibility variables (index)",
 	  0 },
 	{ "no-lease", NULL, FOR_RUN, take_no_lease, "only supervise: no queue, mask or guard", 0 },
-	{ "wait", "DURATION", FOR_RUN, take_wait, "how long to queue (for ever)", 0 },
-	{ "nonblock", NULL, FOR_RUN, take_nonblock, "do not queue", 0 },
+	{ "fifo", NULL, FOR_LOCK, take_fifo, "let no later comer go first", 0 },
+	{ "all-users", NULL, FOR_LOCK, take_all_users,
+	  "the mutex that all users share, not your own", 0 },
+	{ "wait", "DURATION", FOR_RUN | FOR_LOCK, take_wait, "how long to queue (for ever)", 0 },
+	{ "nonblock", NULL, FOR_RUN | FOR_LOCK, take_nonblock, "do not queue", 0 },
 	{ "note", "TEXT", FOR_GUARDS, take_note, "what others see in gpudibs status", 0 },
 	{ "on-intruder", "ACTION", FOR_GUARDS, take_on_intruder,
 	  "warn, error, kill or evict (warn)", 0 },
@@ -306,7 +311,8 @@ const struct option_spec option_table[] = {
 	{ "verbose", NULL, FOR_GUARDS, take_verbose, "name them even without a terminal", 'v' },
 	{ "interval", "DURATION", FOR_TOP, take_interval, "time between samples (1s)", 0 },
 	{ "json", NULL, FOR_STATUS | FOR_INSPECT | FOR_REPORT, take_json, "print JSON", 0 },
-	{ "help", NULL, FOR_GUARDS | FOR_TOP | FOR_STATUS | FOR_INSPECT | FOR_CLEAN | FOR_REPORT,
+	{ "help", NULL,
+	  FOR_LOCK | FOR_GUARDS | FOR_TOP | FOR_STATUS | FOR_INSPECT | FOR_CLEAN | FOR_REPORT,
 	  take_help, "print this", 'h' },
 	{ 0 },
 };

@@ -10,7 +10,7 @@
 
 #define DEFAULT_GRACE_NS (10 * SEC)
 /* Their first operand starts a command, whose options are its own. */
-#define FOR_COMMAND_LINES (FOR_RUN | FOR_WATCH)
+#define FOR_COMMAND_LINES (FOR_RUN | FOR_WATCH | FOR_LOCK)
 
 /* Never by a prefix, which a later release's options would make ambiguous. */
 static const struct option_spec *find(enum command_bit command, const char *argument)
@@ -106,6 +106,10 @@ int options_parse(struct options *options, enum command_bit command, char **argu
 	while (*arguments && !options->help) {
 		bool operand = **arguments != '-' || strcmp(*arguments, "-") == 0;
 
+		if (operand && command == FOR_LOCK && !options->name) {
+			options->name = *arguments++;
+			continue;
+		}
 		if (strcmp(*arguments, "--") == 0 || (operand && command & FOR_COMMAND_LINES)) {
 			arguments += !operand;
 			break;

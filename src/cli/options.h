@@ -14,6 +14,7 @@ enum command_bit {
 	FOR_CLEAN = 1 << 4,
 	FOR_TOP = 1 << 5,
 	FOR_REPORT = 1 << 6,
+	FOR_LOCK = 1 << 7,
 };
 
 struct options {
@@ -26,6 +27,9 @@ struct options {
 	struct policy policy;
 	char tolerates[CLAIM_RULES_MAX];
 	const char *report, *events, *note;
+
+	const char *name; /* Of the mutex. */
+	bool fifo, all_users;
 
 	pid_t pid;
 	int64_t interval_ns;

@@ -109,7 +109,7 @@ static int check_writable(int dir_fd)
 
 static struct state locate(void)
 {
-	const char *path = getenv(STATE_VARIABLE) ?: "";
+	const char *path = secure_getenv(STATE_VARIABLE) ?: "";
 	scoped_free char *here = *path && *path != '/' ? get_current_dir_name() : NULL;
 	struct state state = STATE_CLOSED;
 
@@ -147,6 +147,20 @@ int state_open_to_read(struct error *error, struct state *ret)
 		return state_fail(&state, error, -errno);
 
 	*ret = state;
+	return 0;
+}
+
+int state_open_folder(const char *name, struct error *error, struct state *ret_state, int *ret_fd)
+{
+	struct state state = locate();
+	scoped_fd int root_fd = open_root(state.path);
+	int fd = root_fd < 0 ? root_fd : open_shared(root_fd, name, OPEN_FLAGS | O_NOFOLLOW);
+
+	if (fd < 0)
+		return state_fail(&state, error, fd);
+
+	*ret_state = state;
+	*ret_fd = fd;
 	return 0;
 }
 

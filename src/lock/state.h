@@ -21,6 +21,10 @@ int state_open(struct error *error, struct state *ret);
 /* Creates nothing and locks nothing. If nobody has used the directory yet, it stays closed. */
 int state_open_to_read(struct error *error, struct state *ret);
 
+/* Builds and opens only the folder @name, beside those two. @ret_state is closed, but has the path.
+ */
+int state_open_folder(const char *name, struct error *error, struct state *ret_state, int *ret_fd);
+
 void state_close(struct state *state);
 
 /* Whether the path still leads to the directories that we have open. */
