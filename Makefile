@@ -4,10 +4,12 @@
 #   make install           install under $(PREFIX)
 #   make demo              show gpudibs at work on a simulated machine
 #   make test              unit and end-to-end tests
+#   make test-library      the mutex's model, 10,000 kills and ThreadSanitizer, and the installed library
 #   make test-kernel       end-to-end tests on Linux $(KERNEL), under QEMU; $(KERNEL_TESTS) picks fewer
 #   make test-integration  tests with PyTorch and the vendors' tools, which are large downloads
 #   make test-hardware     tests on the first real NVIDIA GPU, which must be idle
 #   make bench             measure how soon an intruder is noticed, and what supervision catches and costs
+#   make bench-mutex       measure the mutex beside glibc's
 #   make lint              check the layout of the code, and analyse it
 #   make format            lay the code out
 #   make clean             remove $(BUILD)
@@ -29,12 +31,13 @@ PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 BUILD_PACKAGES = gcc libc6-dev cmake libjansson-dev libncurses-dev
 UNIT_PACKAGES = libcmocka-dev
 E2E_PACKAGES = python3-pytest python3-pytest-xdist gdb tmux
+LIBRARY_PACKAGES = python3-pytest python3-pytest-xdist g++ make pkg-config spin
 
 INTEGRATION_ENV = build-integration-env
 LINT_ENV = build-lint-env
 LINT_TOOLS = ruff==0.17.8 mypy==2.5.0
 
-SOURCE_DIRS = $(wildcard include src sim python bench scripts tests)
+SOURCE_DIRS = $(wildcard include src sim python bench examples scripts tests)
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 PYTHON_FILES = $(sort $(shell find $(SOURCE_DIRS) -name '*.py'; grep -rlI '^.!/.*python' scripts))
 PYTHON_SOURCE = $(filter-out tests/%,$(PYTHON_FILES))
@@ -50,7 +53,7 @@ MAKEFLAGS += --no-print-directory
 # The targets share one build directory, and apt's lock.
 .NOTPARALLEL:
 .PHONY: all install demo test test-unit test-e2e test-kernel test-integration test-hardware bench \
-	lint lint-c lint-python lint-env format clean
+	test-library bench-mutex lint lint-c lint-python lint-env format clean
 
 all:
 	@scripts/packages $(BUILD_PACKAGES)
@@ -75,6 +78,10 @@ test-e2e: all
 	@scripts/packages $(E2E_PACKAGES)
 	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs -n $(TEST_JOBS) tests/e2e $(PYTEST_FLAGS)
 
+test-library: all
+	@scripts/packages $(LIBRARY_PACKAGES)
+	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs -n $(JOBS) tests/library $(PYTEST_FLAGS)
+
 # Collecting the tests here leaves their byte code, which the guest would be slow to make.
 # Those of tests/kernel run the machine out of memory, so they get one to themselves.
 test-kernel: all
@@ -91,7 +98,11 @@ test-hardware: all
 	@scripts/packages $(E2E_PACKAGES)
 	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs tests/hardware $(PYTEST_FLAGS)
 
-bench: all
+bench-mutex: all
+	$(COMPILE) --target bench-mutex
+	GPUDIBS_DIR=$(BUILD)/bench/state $(BUILD)/bench/bench-mutex
+
+bench: all bench-mutex
 	@scripts/packages python3
 	$(WITH_PATH) $(PYTHON) bench/intruder.py
 	$(WITH_PATH) $(PYTHON) bench/supervision.py

@@ -1,0 +1,38 @@
+"""Runs the trials of tests/mutex."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAM = Path(os.environ.get("GPUDIBS_BUILD", ROOT / "build")) / "tests/mutex/mutex-trial"
+KILLS = "kills_in_separate_pid_namespaces"
+
+
+def list_trials():
+    return subprocess.check_output([PROGRAM], text=True).split()
+
+
+def own_pid_namespace():
+    """A prefix for a command that makes PID namespaces and returns to its own."""
+    user = ["--map-root-user"] if os.geteuid() else []
+    prefix = ["unshare", *user, "--pid", "--kill-child", "--mount-proc"]
+    if subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("PID namespaces cannot be made here")
+    return prefix
+
+
+def run_trial(name, policy, size, directory, command=(PROGRAM,)):
+    prefix = own_pid_namespace() if name == KILLS else []
+    result = subprocess.run(
+        [*prefix, *command, name, policy, str(size)],
+        env={**os.environ, "GPUDIBS_DIR": str(directory / "state")},
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
+    print(result.stdout, end="")
