@@ -32,6 +32,21 @@ static int lock_byte(int fd, short type, off_t byte)
 	return fcntl(fd, F_OFD_SETLK, &lock) < 0 ? -errno : 0;
 }
 
+/* In the place of a closed stream, it would be written to by printf() or replaced by dup2(). */
+static int avoid_standard_streams(int *fd)
+{
+	if (*fd > STDERR_FILENO)
+		return 0;
+
+	int moved = fcntl(*fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+	if (moved < 0)
+		return -errno;
+	close(*fd);
+	*fd = moved;
+	return 0;
+}
+
 /* A store to a page that the disk has no room for would be a SIGBUS. */
 static int reserve(int fd, size_t offset, size_t size)
 {
@@ -79,7 +94,7 @@ static int check_kind(const struct mutex_file *file, const struct stat *status)
 		return -EBADMSG;
 	if (file->all_users)
 		return status->st_mode & S_IWOTH ? 0 : -EACCES;
-	return status->st_uid == geteuid() && !(status->st_mode & S_IWOTH) ? 0 : -EACCES;
+	return status->st_uid == geteuid() && !(status->st_mode & 077) ? 0 : -EACCES;
 }
 
 /* Removal needs the write lock, so a file that has its name once we have the read lock keeps it. */
@@ -92,8 +107,10 @@ static int try_to_join(const struct mutex_file *file, struct stat *ret_status)
 	if (fstat(fd, ret_status) < 0)
 		return -errno;
 
-	int r = check_kind(file, ret_status) ?: lock_byte(fd, F_RDLCK, MUTEX_USERS_BYTE);
+	int r = avoid_standard_streams(&fd) ?: check_kind(file, ret_status);
 
+	if (r == 0)
+		r = lock_byte(fd, F_RDLCK, MUTEX_USERS_BYTE);
 	if (r < 0)
 		return r;
 	return file_still_at(fd, file->dir_fd, file->name) ? take_fd(&fd) : -EAGAIN;
@@ -119,12 +136,19 @@ static int check_stamp(union mutex_stamp stamp)
 	return memcmp(stamp.magic, MUTEX_MAGIC, sizeof(stamp.magic)) ? -EBADMSG : -EPROTONOSUPPORT;
 }
 
+static int read_stamp(int fd)
+{
+	union mutex_stamp stamp = { .bits = 0 };
+
+	return pread(fd, &stamp, sizeof(stamp), 0) < 0 ? -errno : check_stamp(stamp);
+}
+
 /* Every opener takes every step, so it does not matter how far the creator got. */
 static int complete(const struct mutex_file *file, int fd, off_t size)
 {
-	union mutex_stamp stamp = { .bits = 0 };
 	struct rlimit limit;
-	int r = pread(fd, &stamp, sizeof(stamp), 0) < 0 ? -errno : check_stamp(stamp);
+	/* Twice, since the kernel may copy it byte by byte while its creator stores it. */
+	int r = read_stamp(fd) < 0 ? read_stamp(fd) : 0;
 
 	if (r < 0)
 		return r;
@@ -216,7 +240,7 @@ int mutex_file_open(struct mutex_file *file, const char *name, bool all_users, s
 
 	int r = state_open_folder(FOLDER, error, &state, &file->dir_fd);
 
-	if (r == 0 && (r = attach(file)) < 0)
+	if (r == 0 && (r = avoid_standard_streams(&file->dir_fd) ?: attach(file)) < 0)
 		error_format(error, "cannot use %s/" FOLDER "/%s: %s", state.path, file->name,
 			     explain(r));
 	return r;
@@ -233,12 +257,19 @@ void mutex_file_leave(struct mutex_file *file)
 {
 	/* Were we to upgrade the lock instead, two who leave at once could each see the other. */
 	(void)lock_byte(file->fd, F_UNLCK, MUTEX_USERS_BYTE);
-	if (file->all_users || lock_byte(file->fd, F_WRLCK, MUTEX_USERS_BYTE) < 0)
+	if (file->all_users)
 		return;
+
+	/* Our children share file->fd, and if we died now they would keep everyone out. */
+	scoped_fd int fd = openat(file->dir_fd, file->name, OPEN_FLAGS);
+
+	if (fd < 0 || lock_byte(fd, F_WRLCK, MUTEX_USERS_BYTE) < 0)
+		return;
+	/* A file never gets its name back, so if ours has it, ours is the one that we locked. */
 	if (!atomic_load(&file->shared->holder) &&
 	    file_still_at(file->fd, file->dir_fd, file->name))
 		unlinkat(file->dir_fd, file->name, 0);
-	(void)lock_byte(file->fd, F_UNLCK, MUTEX_USERS_BYTE);
+	(void)lock_byte(fd, F_UNLCK, MUTEX_USERS_BYTE);
 }
 
 void mutex_file_close(struct mutex_file *file)

@@ -1,4 +1,7 @@
 /* Each way in which one holder or waiter can go. */
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "trial.h"
@@ -112,6 +115,30 @@ static void a_forked_child_does_not_keep_it_held(void)
 	stage->go = true;
 }
 
+static void *fork_and_die_removing(void *unused)
+{
+	struct gpudibs_mutex *mutex = open_mutex();
+
+	if (fork() == 0) {
+		await(stage->go);
+		return unused;
+	}
+	prctl(PR_SET_DUMPABLE, 0);
+	forbid_call(SYS_unlinkat, SECCOMP_RET_KILL_PROCESS);
+	gpudibs_mutex_close(mutex);
+	return unused;
+}
+
+static void the_child_of_a_dead_remover_keeps_nobody_out(void)
+{
+	int status = 0;
+
+	waitpid(start_process(fork_and_die_removing, NULL), &status, 0);
+	expect(status, SIGSYS);
+	pass_through(open_mutex());
+	stage->go = true;
+}
+
 static void dead_waiters_are_nobodys_news(void)
 {
 	struct gpudibs_mutex *mutex = open_mutex();
@@ -170,6 +197,7 @@ const struct trial death_trials[] = {
 	TRIAL(exec_is_a_death),
 	TRIAL(exec_from_a_second_thread_is_a_death),
 	TRIAL(a_forked_child_does_not_keep_it_held),
+	TRIAL(the_child_of_a_dead_remover_keeps_nobody_out),
 	TRIAL(dead_waiters_are_nobodys_news),
 	TRIAL(a_stopped_waiter_is_passed_over_and_served_later),
 	TRIAL(a_stopped_holder_keeps_it),

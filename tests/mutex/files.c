@@ -94,6 +94,9 @@ static void foreign_files_are_refused_and_left(void)
 	plant("", 0, 0);
 	chmod(mutex_path(), 0666);
 	expect_refusal(-EACCES);
+	plant("", 0, 0);
+	chmod(mutex_path(), 0660);
+	expect_refusal(-EACCES);
 	mkfifo(mutex_path(), 0600);
 	expect_refusal(-EBADMSG);
 	mkdir(mutex_path(), 0700);
@@ -102,6 +105,21 @@ static void foreign_files_are_refused_and_left(void)
 	expect_refusal(-ELOOP);
 	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 4096, 4096 });
 	expect_refusal(-EFBIG);
+}
+
+static void *open_without_standard_streams(void *unused)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		close(fd);
+	open_mutex();
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		expect(fcntl(fd, F_GETFD), -1);
+	return unused;
+}
+
+static void it_never_stands_in_for_a_closed_stream(void)
+{
+	finish_process(start_process(open_without_standard_streams, NULL));
 }
 
 /* All but the stamp. */
@@ -142,6 +160,7 @@ const struct trial file_trials[] = {
 	TRIAL(a_file_from_before_a_power_cut_tells_of_a_death),
 	TRIAL(what_a_dead_creator_left_is_completed),
 	TRIAL(foreign_files_are_refused_and_left),
+	TRIAL(it_never_stands_in_for_a_closed_stream),
 	TRIAL(no_contents_crash_or_wedge_it),
 	{ 0 },
 };

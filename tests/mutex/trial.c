@@ -137,13 +137,12 @@ pid_t start_waiter(struct gpudibs_mutex *mutex)
 	return pid;
 }
 
-/* As a kernel before 5.16 answers. */
-static void forbid_futex_waitv(void)
+void forbid_call(unsigned int number, unsigned int answer)
 {
 	struct sock_filter filter[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_FUTEX_WAITV, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, answer),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	struct sock_fprog program = { ARRAY_SIZE(filter), filter };
@@ -173,8 +172,9 @@ int main(int argc, char **argv)
 		     0);
 	stage->flags = strstr(argv[2], "fifo") ? GPUDIBS_MUTEX_FIFO : 0;
 	stage->size = (unsigned int)strtoul(argv[3], NULL, 10);
+	/* As a kernel before 5.16 answers. */
 	if (strstr(argv[2], "no-waitv"))
-		forbid_futex_waitv();
+		forbid_call(NR_FUTEX_WAITV, SECCOMP_RET_ERRNO | ENOSYS);
 	chosen->run();
 	return 0;
 }
