@@ -72,6 +72,14 @@ static int acquire(struct gpudibs_mutex *mutex, const char *name, int64_t wait_n
 	return setenv(DIED_VARIABLE, "1", 1) < 0 ? refuse(name, wait_ns, -errno) : 0;
 }
 
+/* Whether work may be half done: the command's, or if that never ran, the last holder's. */
+static bool leaves_a_death(const struct record *record, int status)
+{
+	if (record->exec_error)
+		return getenv(DIED_VARIABLE);
+	return status < 0 || record->kind_counts[EVENT_ORPHAN];
+}
+
 static int run_holding(struct gpudibs_mutex *mutex, const struct run *run)
 {
 	/* As with a lease, the front or the keeper is enough to hold it. */
@@ -82,8 +90,8 @@ static int run_holding(struct gpudibs_mutex *mutex, const struct run *run)
 
 	int status = record_exit_status(run->record, run->policy);
 
-	/* A command that a signal ended is a holder that died, and closing says so. */
-	if (status >= 0)
+	/* To close it while holding it tells of a death. */
+	if (!leaves_a_death(run->record, status))
 		mutex_unlock(mutex);
 	return status;
 }

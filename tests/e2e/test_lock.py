@@ -84,6 +84,26 @@ def test_a_command_that_is_killed_is_a_holder_that_died(machine):
     assert attempt(machine, env={"GPUDIBS_OWNER_DIED": "1"}).out == "no\n"
 
 
+def test_a_tree_that_is_cut_short_is_a_holder_that_died(machine):
+    holder = lock(machine, "m", "sh", "-c", "exec 3<&0; head -n 1 <&3 & echo $$ is first")
+    first = int(holder.await_text("is first").out.split()[0])
+    wait_for(lambda: not is_running(first))
+    holder.terminate()
+    wait_for(lambda: not is_running(holder.pid))
+    assert attempt(machine).out == "1\n"
+
+
+def test_a_command_that_never_ran_leaves_a_death_for_the_next(machine, tmp_path):
+    script = tmp_path / "script"
+    script.write_text("#!/no/such/interpreter\n")
+    script.chmod(0o755)
+    assert lock(machine, "m", str(script)).finish() == 127
+    assert attempt(machine).out == "no\n"
+    lock(machine, "m", "sh", "-c", "kill -KILL $$").finish()
+    assert lock(machine, "m", str(script)).finish() == 127
+    assert attempt(machine).out == "1\n"
+
+
 def test_killing_gpudibs_ends_the_job_before_the_next_starts(machine):
     holder = lock(machine, "m", "sh", "-c", "echo $$ runs; read line").await_text("runs")
     waiter = queue(machine, "m", "sh", "-c", f"test ! -e /proc/{holder.out.split()[0]}")
