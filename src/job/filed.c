@@ -43,8 +43,8 @@ int filed_read(const char *path, struct error *error, json_t **ret)
 	int r = read_whole(path, &content);
 	json_error_t flaw;
 
-	if (r < 0)
-		return error_set(error, r,
+	if (!content)
+		return error_set(error, r ?: -EIO,
 				 "cannot read '%.512s': %s; name a file that --report wrote", path,
 				 strerror(-r));
 

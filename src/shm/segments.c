@@ -95,7 +95,6 @@ static struct segment *insert(struct segments *segments, size_t at, const char *
 struct segment *segments_look_at(struct segments *segments, const char *name,
 				 struct stat *ret_status)
 {
-	scoped_free char *dropped = NULL; /* @name may be this very string. */
 	size_t at;
 	bool listed = array_find(segments->items, segments->count, name, compare_name, &at);
 
@@ -108,7 +107,7 @@ struct segment *segments_look_at(struct segments *segments, const char *name,
 		return &segments->items[at];
 	if (listed) {
 		segments->changes += segment_is_tied(&segments->items[at]);
-		dropped = segments->items[at].name;
+		free(segments->items[at].name);
 		array_remove(segments->items, &segments->count, at);
 	}
 	return wanted ? insert(segments, at, name, ret_status->st_ino) : NULL;

@@ -51,7 +51,7 @@ void segments_tie(struct segments *segments, struct segment *segment, enum tie t
 
 /*
  * Brings the entry for @name up to date. Returns it, or NULL if there is to be none. @ret_status
- * is zeroed if there is no such file.
+ * is zeroed if there is no such file. @name must not be an entry's own string.
  */
 struct segment *segments_look_at(struct segments *segments, const char *name,
 				 struct stat *ret_status);
