@@ -1,5 +1,6 @@
 """The segments of a job that has ended go, and no others."""
 
+import contextlib
 import os
 import signal
 import time
@@ -338,7 +339,7 @@ BLOCK = "os.posix_spawn('/', ['-'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, '
 def test_a_process_that_hangs_with_its_memory_map_locked_does_not_hang_the_run(shm):
     """A FIFO stands in for the files that block while that lock is held."""
     job = shm.job()
-    job.do("os.mkfifo('never')")
+    os.mkfifo(shm.machine.directory / "never")
     orphan = job.do(f"value = os.fork() or {BLOCK}")
     end_with_test(shm.machine, orphan)
     wait_for(lambda: stat_fields(orphan)[0] == "D", "the orphan to block")
@@ -348,6 +349,14 @@ def test_a_process_that_hangs_with_its_memory_map_locked_does_not_hang_the_run(s
             job.crash()
             pytest.skip("nothing may be mounted in /proc here")
     shm.neighbour().do("make('nccl-nobodys')")
-    job.exit()
-    assert not is_running(orphan)
+    job.send("os._exit(1)")
+    await_end(orphan)
+
+    def has_ended():
+        # A real lock goes with the hang, and the keeper may have come just as a signal ended that.
+        with contextlib.suppress(OSError):
+            os.close(os.open(shm.machine.directory / "never", os.O_WRONLY | os.O_NONBLOCK))
+        return job.poll() is not None
+
+    wait_for(has_ended, "the run to end")
     assert "left /dev/shm/nccl-nobodys" in job.err
