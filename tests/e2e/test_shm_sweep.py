@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from harness import ALICE, BOB, IN_GUEST, MIB, is_running, needs_root, stat_fields, wait_for
+from harness import ALICE, BOB, IN_GUEST, MIB, needs_root, stat_fields, wait_for
 from supervised import await_end, await_stop, end_with_test, keeper_of, sh
 
 
