@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from harness import PATIENCE_S, is_running, wait_for
+from harness import ALICE, BOB, PATIENCE_S, is_running, needs_root, wait_for
 from supervised import USE, await_end, await_stop, end_with_test, pid_after, python, sh
 
 FOR_EVER = "60m"
@@ -205,6 +205,19 @@ def test_orphans_keep_leaves_them_and_their_gpu_is_busy(machine):
     assert (front.finish(), front.err) == (0, "")
     assert is_running(front.orphan)
     assert machine.states() == ["busy"]
+
+
+@needs_root
+def test_an_orphan_that_cannot_be_ended_is_named_and_its_gpu_is_withheld(machine):
+    """The job may change its user, as with sudo, but its supervisor may not signal that user."""
+    alice = "setpriv", f"--reuid={ALICE}", "--inh-caps=+setuid", "--ambient-caps=+setuid"
+    job = sh(f"setpriv --reuid={BOB} {ORPHAN} & read line")
+    front = machine.guard("--gpus", "all", "--", *job, prefix=alice).await_text("ready")
+    orphan = end_with_test(machine, pid_after(front, "orphan"))
+    assert front.finish() == 0
+    assert f"cannot end pid {orphan} (gpudibs-sim): it runs as another user" in front.err
+    assert is_running(orphan) and machine.states() == ["busy"]
+    assert machine.run("--nonblock", "--", "true").returncode == 75
 
 
 @pytest.mark.parametrize("name", ["tmux: server", "screen", "sccache"])
