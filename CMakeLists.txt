@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(gpudibs VERSION 0.1.0 LANGUAGES C)
+project(gpudibs VERSION 0.2.0 LANGUAGES C)
 
 include(GNUInstallDirs)
 
@@ -26,6 +26,13 @@ if(GPUDIBS_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 endif()
+
+# Every C file in these folders.
+function(list_sources ret)
+  list(TRANSFORM ARGN APPEND /*.c)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  set(${ret} ${sources} PARENT_SCOPE)
+endfunction()
 
 add_subdirectory(src)
 add_subdirectory(sim)

@@ -9,16 +9,13 @@ file(RELATIVE_PATH nvml_dir_from_bin
 
 find_package(Threads REQUIRED)
 
-add_library(sim_machine STATIC
-  machine/description.c machine/fault.c machine/machine.c machine/mask.c machine/node.c
-  machine/sensor.c machine/state.c machine/world.c)
+list_sources(sources machine)
+add_library(sim_machine STATIC ${sources})
 target_include_directories(sim_machine PUBLIC .)
 target_link_libraries(sim_machine PUBLIC gpudibs_base)
 
-add_executable(gpudibs-sim
-  cli/boot.c cli/child.c cli/console.c cli/environment.c cli/main.c cli/power.c cli/use.c
-  driver/amdgpu.c driver/device.c driver/driver.c driver/fdinfo.c driver/intel.c driver/kfd.c
-  driver/sysroot.c driver/tree.c driver/wire.c)
+list_sources(sources cli driver)
+add_executable(gpudibs-sim ${sources})
 list(JOIN nvml_releases "," nvml_release_list)
 target_compile_definitions(gpudibs-sim PRIVATE
   NVML_RELEASES=${nvml_release_list} NVML_DIR_FROM_BIN="${nvml_dir_from_bin}")
@@ -44,3 +41,6 @@ foreach(release IN LISTS nvml_releases)
   add_dependencies(gpudibs-sim ${library})
   install(TARGETS ${library} DESTINATION ${nvml_dir}/${release})
 endforeach()
+
+add_subdirectory(runtime)
+add_subdirectory(replay)

@@ -1,7 +1,8 @@
 include(CMakePackageConfigHelpers)
 
 # Both libraries are these objects, and as much of the command's archives as they call.
-add_library(gpudibs_api OBJECT mutex.c)
+list_sources(sources .)
+add_library(gpudibs_api OBJECT ${sources})
 target_link_libraries(gpudibs_api PRIVATE gpudibs_core)
 
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/gpudibs.map)
@@ -13,15 +14,21 @@ target_link_options(gpudibs_shared PRIVATE
 set_target_properties(gpudibs_shared PROPERTIES
   EXPORT_NAME gpudibs VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
 
+string(REGEX MATCH "\\.a$" jansson_is_static "${JANSSON_LIBRARY}")
+if(NOT jansson_is_static)
+  set(private_libraries -ljansson)
+endif()
+
 # In an archive, hidden symbols still clash with the program's. Within one object they can be local.
 add_custom_command(OUTPUT gpudibs.o
   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o whole.o
     $<TARGET_OBJECTS:gpudibs_api> $<TARGET_FILE:gpudibs_core> $<TARGET_FILE:gpudibs_base>
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden whole.o gpudibs.o
+    $<$<BOOL:${jansson_is_static}>:${JANSSON_LIBRARY}>
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=gpudibs_* whole.o gpudibs.o
   DEPENDS gpudibs_api $<TARGET_OBJECTS:gpudibs_api> gpudibs_core gpudibs_base
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(gpudibs_static STATIC gpudibs.o)
-target_link_libraries(gpudibs_static INTERFACE -pthread)
+target_link_libraries(gpudibs_static INTERFACE -pthread ${CMAKE_DL_LIBS} ${private_libraries})
 set_target_properties(gpudibs_static PROPERTIES EXPORT_NAME static LINKER_LANGUAGE C)
 
 set_target_properties(gpudibs_shared gpudibs_static PROPERTIES OUTPUT_NAME gpudibs)
@@ -45,10 +52,19 @@ file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL
 configure_file(gpudibs.pc.in gpudibs.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpudibs.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-# One page, which man finds under each function's name.
-install(FILES ${PROJECT_SOURCE_DIR}/man/gpudibs_mutex.3 DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
-file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/alias.3 ".so man3/gpudibs_mutex.3\n")
-foreach(verb open lock unlock close)
-  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/alias.3
-    DESTINATION ${CMAKE_INSTALL_MANDIR}/man3 RENAME gpudibs_mutex_${verb}.3)
+# man finds a page under each of the names in its NAME section.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/man/*.3)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
+foreach(page IN LISTS pages)
+  get_filename_component(title ${page} NAME_WE)
+  file(READ ${page} text)
+  string(REGEX MATCH "\\.SH NAME[^-]*" heading "${text}")
+  string(REGEX MATCHALL "gpudibs_[a-z_]+" names "${heading}")
+  list(REMOVE_ITEM names ${title})
+  set(alias ${CMAKE_CURRENT_BINARY_DIR}/${title}.alias)
+  file(WRITE ${alias} ".so man3/${title}.3\n")
+  foreach(name IN LISTS names)
+    install(FILES ${alias} DESTINATION ${CMAKE_INSTALL_MANDIR}/man3 RENAME ${name}.3)
+  endforeach()
 endforeach()

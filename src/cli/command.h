@@ -15,6 +15,6 @@ struct command {
 	int (*main)(const struct options *options);
 };
 
-extern const struct command lock_command, report_command;
+extern const struct command lock_command, report_command, verify_command, doctor_command;
 extern const struct command run_command, status_command, top_command, watch_command,
 	inspect_command, clean_command;

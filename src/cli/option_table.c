@@ -260,6 +260,8 @@ SETTER(take_events, events = value)
 SETTER(take_quiet, policy.voice = VOICE_NEVER)
 SETTER(take_verbose, policy.voice = VOICE_ALWAYS)
 SETTER(take_trace, policy.trace = true)
+SETTER(take_fence, policy.fence = true)
+SETTER(take_capture, capture = value)
 SETTER(take_dry_run, dry_run = true)
 SETTER(take_json, json = true)
 SETTER(take_help, help = true)
@@ -274,6 +276,7 @@ const struct option_spec option_table[] = {
 	{ "ignore-mask", NULL, FOR_RUN, take_ignore_mask, "choose from the whole machine", 0 },
 	{ "export", "index|uuid", FOR_RUN, take_export, "form of the visibility variables (index)",
 	  0 },
+	{ "fence", NULL, FOR_RUN, take_fence, "the job cannot open GPUs outside its lease", 0 },
 	{ "no-lease", NULL, FOR_RUN, take_no_lease, "only supervise: no queue, mask or guard", 0 },
 	{ "fifo", NULL, FOR_LOCK, take_fifo, "let no later comer go first", 0 },
 	{ "all-users", NULL, FOR_LOCK, take_all_users,
@@ -310,9 +313,16 @@ const struct option_spec option_table[] = {
 	{ "quiet", NULL, FOR_GUARDS, take_quiet, "do not name the GPUs and the verdict", 'q' },
 	{ "verbose", NULL, FOR_GUARDS, take_verbose, "name them even without a terminal", 'v' },
 	{ "interval", "DURATION", FOR_TOP, take_interval, "time between samples (1s)", 0 },
-	{ "json", NULL, FOR_STATUS | FOR_INSPECT | FOR_REPORT, take_json, "print JSON", 0 },
-	{ "help", NULL,
-	  FOR_LOCK | FOR_GUARDS | FOR_TOP | FOR_STATUS | FOR_INSPECT | FOR_CLEAN | FOR_REPORT,
-	  take_help, "print this", 'h' },
+	{ "gpu-ids", "LIST", FOR_VERIFY, take_gpu_ids, "which GPUs to test (all)", 0 },
+	{ "wait", "DURATION", FOR_VERIFY, take_wait, "how long to queue for them (for ever)", 0 },
+	{ "nonblock", NULL, FOR_VERIFY, take_nonblock, "do not queue", 0 },
+	{ "tolerate", "RULE", FOR_VERIFY, take_tolerate, "use to test beside, as for gpudibs run",
+	  0 },
+	{ "export", "index|uuid", FOR_VERIFY, take_export, "form of the mask to test (index)", 0 },
+	{ "capture", "FILE", FOR_DOCTOR, take_capture,
+	  "save the drivers' answers, for gpudibs-sim --replay", 0 },
+	{ "json", NULL, FOR_STATUS | FOR_INSPECT | FOR_REPORT | FOR_VERIFY | FOR_DOCTOR, take_json,
+	  "print JSON", 0 },
+	{ "help", NULL, FOR_ALL, take_help, "print this", 'h' },
 	{ 0 },
 };

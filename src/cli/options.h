@@ -15,6 +15,9 @@ enum command_bit {
 	FOR_TOP = 1 << 5,
 	FOR_REPORT = 1 << 6,
 	FOR_LOCK = 1 << 7,
+	FOR_VERIFY = 1 << 8,
+	FOR_DOCTOR = 1 << 9,
+	FOR_ALL = (1 << 10) - 1,
 };
 
 struct options {
@@ -26,7 +29,7 @@ struct options {
 
 	struct policy policy;
 	char tolerates[CLAIM_RULES_MAX];
-	const char *report, *events, *note;
+	const char *report, *events, *note, *capture;
 
 	const char *name; /* Of the mutex. */
 	bool fifo, all_users;

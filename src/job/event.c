@@ -16,6 +16,13 @@ const char *event_kind_name(enum event_kind kind)
 	return names[kind];
 }
 
+const char *cause_name(enum cause cause)
+{
+	static const char *const names[] = { "unknown", "shm_full", "oom", "crash", "exit" };
+
+	return names[cause];
+}
+
 static void add_visit(json_t **json, const struct event *event)
 {
 	json_extend(json, { "pid", json_pid(event->pid) },
@@ -37,11 +44,10 @@ void json_put_status(json_t **object, bool known, int status)
 
 static void add_death(json_t **json, const struct event *event, bool over)
 {
-	static const char *const causes[] = { "unknown", "shm_full", "oom", "crash", "exit" };
 	static const char *const confidences[] = { "confirmed", "likely", "possible" };
 
 	json_put_status(json, event->status_known, event->status);
-	json_extend(json, { "cause", json_string(causes[event->cause]) },
+	json_extend(json, { "cause", json_string(cause_name(event->cause)) },
 		    { "confidence", json_string(confidences[event->confidence]) });
 	if (over)
 		json_put(json, "root", json_boolean(event->root));

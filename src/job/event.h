@@ -65,6 +65,7 @@ struct event {
 };
 
 const char *event_kind_name(enum event_kind kind);
+const char *cause_name(enum cause cause);
 
 /* Adds "code" and "signal" for a wait status, of which one at least is null. */
 void json_put_status(json_t **object, bool known, int status);

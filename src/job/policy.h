@@ -35,7 +35,7 @@ struct policy {
 	struct shm_rules shm_rules;
 	bool private_shm;
 	uint64_t private_shm_bytes; /* 0 for the kernel's default. */
-	bool trace, strict;
+	bool fence, trace, strict;
 	enum voice voice;
 };
 

@@ -7,9 +7,8 @@ endif()
 # Some distributions keep this part within ncursesw.
 find_library(TINFO_LIBRARY NAMES libtinfow.a libtinfo.a tinfow tinfo)
 
-add_library(gpudibs_top STATIC
-  canvas.c chart.c command.c draw_dialog.c draw_gpus.c draw_graphs.c draw_jobs.c draw_screen.c
-  feed.c footprint.c history.c layout.c listing.c model.c sheet.c table.c target.c terminal.c view.c)
+list_sources(sources .)
+add_library(gpudibs_top STATIC ${sources})
 target_include_directories(gpudibs_top SYSTEM PRIVATE ${NCURSES_INCLUDE_DIR})
 target_link_libraries(gpudibs_top
   PUBLIC gpudibs_core
