@@ -1,0 +1,47 @@
+#include "cli/checks.h"
+
+#include "base/columns.h"
+#include "job/say.h"
+
+#define NAME_COLUMNS 24
+#define DETAIL_COLUMN (4 + 2 + NAME_COLUMNS + 2)
+
+/* Every byte may become \xNN. Nothing is cut or wrapped, so that a remedy can be pasted. */
+#define INERT_MAX (4 * sizeof(struct check))
+
+void checks_print_one(const struct check *check)
+{
+	static const enum tone tones[] = {
+		[CHECK_PASS] = TONE_GOOD,
+		[CHECK_WARN] = TONE_DOUBT,
+		[CHECK_FAIL] = TONE_ALARM,
+		[CHECK_SKIP] = TONE_DOUBT,
+	};
+	enum tone tone = tones[check->result];
+	char buffer[INERT_MAX];
+	struct text text = TEXT(buffer);
+	size_t columns = text_add_fitted(&text, check->name, sizeof(check->name) * 4);
+
+	text_add(&text, "%*s  ", (int)minus_or_zero(NAME_COLUMNS, columns), "");
+	text_add_inert(&text, check->detail);
+	if (*check->remedy) {
+		text_add(&text, "\n%*s", DETAIL_COLUMN, "-> ");
+		text_add_inert(&text, check->remedy);
+	}
+	printf("%s%s%s  %s\n", tone_start(tone, STDOUT_FILENO), check_result_name(check->result),
+	       tone_end(tone, STDOUT_FILENO), buffer);
+	fflush(stdout);
+}
+
+int checks_print_json(const struct checks *checks)
+{
+	scoped_json json_t *document = checks_to_json(checks);
+	scoped_free char *rendered = json_render(document, true);
+
+	if (!rendered) {
+		say(TONE_PLAIN, "out of memory");
+		return -ENOMEM;
+	}
+	fputs(rendered, stdout);
+	return 0;
+}
