@@ -8,6 +8,7 @@
 #include "machine/state.h"
 
 #define LIBRARY "libnvidia-ml.so.1"
+#define RUNTIME_DIR "runtime" /* Beside the directories of the drivers. */
 
 /* The newest build of the library that is no newer than @version, or 0. */
 static unsigned long choose_release(const char *version)
@@ -109,15 +110,19 @@ static void forget_other_gpus(void)
 
 int environment_enter(const struct installation *installation, const char *directory)
 {
-	char program[PATH_MAX];
+	const char *library_dir = installation->library_dir;
+	char program[PATH_MAX], runtimes[PATH_MAX];
 
 	text_set(program, installation->program);
+	text_format(runtimes, "%.*s/" RUNTIME_DIR, (int)(strrchr(library_dir, '/') - library_dir),
+		    library_dir);
 	forget_other_gpus();
 
 	int r = set_joined(SIM_VARIABLE, directory, "", "");
 
 	r = r ?: set_joined("GPUDIBS_SYSROOT", directory, "/", SYSROOT);
 	r = r ?: set_joined("GPUDIBS_DIR", directory, "/", SHARED_DIR "/gpudibs");
+	r = r ?: prepend("LD_LIBRARY_PATH", runtimes, "");
 	r = r ?: prepend("LD_LIBRARY_PATH", installation->library_dir, "");
 	/* Moving /usr/bin to the front for nothing would hide the user's own python, say. */
 	if (r < 0 || is_on_path(program))

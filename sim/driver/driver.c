@@ -24,7 +24,11 @@ static int update_kfd(struct driver *driver, unsigned int slot)
 		kfd_remove_process(driver->state.dir_fd, seat->kfd_pid);
 	if (pid && seat->kfd_pid != pid)
 		r = kfd_add_process(driver->state.dir_fd, machine, &client->demand, pid);
+	else if (pid && client->demand.holds_kfd)
+		r = kfd_change_process(driver->state.dir_fd, machine, &seat->kfd_demand,
+				       &client->demand, pid);
 	seat->kfd_pid = r < 0 ? 0 : pid;
+	seat->kfd_demand = client->demand;
 	/* A second client under one number waits until the first has given it up. */
 	return r == -ENOTEMPTY || r == -EEXIST ? 0 : r;
 }
@@ -62,33 +66,56 @@ static const char *obstacle(const struct world *world, const struct machine *mac
 	return world_in_mig_mode(world, machine, index) ? "in MIG mode" : NULL;
 }
 
-static int admit(struct driver *driver, struct client *client, const struct demand *demand,
+static uint64_t cost_bytes(const struct machine *machine, unsigned int index,
+			   const struct demand *demand)
+{
+	uint64_t bytes = world_device_bytes(machine, index, demand);
+	uint64_t context_bytes =
+		demand->gpus & GPU_BIT(index) ? world_context_bytes(machine, index) : 0;
+
+	return bytes > UINT64_MAX - context_bytes ? UINT64_MAX : bytes + context_bytes;
+}
+
+/* A runtime asks again whenever its needs change. @demand then replaces what it had. */
+static int admit(struct driver *driver, unsigned int slot, const struct demand *demand,
 		 struct error *error)
 {
 	const struct machine *machine = &driver->state.board->machine;
+	struct client *client = &driver->world.clients[slot];
 
-	gpu_set_foreach(index, demand->gpus) {
+	gpu_set_foreach(index, demand->gpus & ~client->demand.gpus) {
 		const char *fault = obstacle(&driver->world, machine, index);
 
 		if (fault)
 			return error_set(error, -ENODEV,
 					 "GPU %u is %s; use another, or `gpudibs-sim fault clear`",
 					 index, fault);
+	}
+	for (unsigned int index = 0; index < machine->gpu_count; index++) {
+		uint64_t more_bytes = minus_or_zero(cost_bytes(machine, index, demand),
+						    cost_bytes(machine, index, &client->demand));
+		uint64_t free_bytes =
+			more_bytes ? world_free_bytes(&driver->world, machine, index) : 0;
 
-		uint64_t free_bytes = world_free_bytes(&driver->world, machine, index);
-		uint64_t context_bytes = world_context_bytes(machine, index);
-
-		if (free_bytes < context_bytes ||
-		    world_device_bytes(machine, index, demand) > free_bytes - context_bytes)
+		if (more_bytes > free_bytes)
 			return error_set(error, -ENOMEM,
 					 "out of memory on GPU %u: %s and a context wanted, %s "
 					 "free; lower --memory",
-					 index, format_size(demand->bytes).text,
+					 index, format_size(demand_bytes(demand, index)).text,
 					 format_size(free_bytes).text);
+	}
+	if (demand->gpus && !client->demand.gpus && driver->world.faults.listing_ns) {
+		client->unannounced = true;
+		driver->seats[slot].deadline_ns = clock_after(driver->world.faults.listing_ns);
 	}
 	client->demand = *demand;
 	client->phase = PHASE_RUNNING;
 	return 0;
+}
+
+static int64_t free_ns_of(const struct client *client, const struct faults *faults)
+{
+	return client->demand.leaks && faults->runtime.leaks ? NEVER : faults->free_ns;
 }
 
 /* Moves a dead client on to the next phase that takes any time. */
@@ -102,9 +129,9 @@ static void decay(struct driver *driver, unsigned int slot)
 	if (client->phase == PHASE_RUNNING && faults->teardown_ns) {
 		client->phase = PHASE_TEARDOWN;
 		length_ns = faults->teardown_ns;
-	} else if (listed && faults->free_ns) {
+	} else if (listed && free_ns_of(client, faults)) {
 		client->phase = PHASE_FREEING;
-		length_ns = faults->free_ns;
+		length_ns = free_ns_of(client, faults);
 	} else {
 		client->phase = PHASE_GONE;
 	}
@@ -118,7 +145,8 @@ static void release_the_dead(struct driver *driver)
 
 	for (unsigned int slot = 0; slot < world->client_count; slot++)
 		if ((world->clients[slot].phase == PHASE_TEARDOWN && !world->faults.teardown_ns) ||
-		    (world->clients[slot].phase == PHASE_FREEING && !world->faults.free_ns))
+		    (world->clients[slot].phase == PHASE_FREEING &&
+		     !free_ns_of(&world->clients[slot], &world->faults)))
 			decay(driver, slot);
 }
 
@@ -145,7 +173,7 @@ static void open_fdinfo(struct driver *driver, unsigned int slot)
 	struct fdinfo *fdinfo = &driver->seats[slot].fdinfo;
 
 	if (!machine->has_fdinfo || !(client->demand.gpus & machine_drm_gpus(machine)) ||
-	    client->demand.hidden)
+	    client->demand.hidden || fdinfo->serial)
 		return;
 	fdinfo->serial = ++driver->admitted;
 	fdinfo_mount(fdinfo, driver->state.dir_fd, machine, client);
@@ -176,8 +204,7 @@ static void answer(struct driver *driver, unsigned int slot, struct request *req
 
 	request->specs[sizeof(request->specs) - 1] = '\0';
 	if (request->kind == REQUEST_USE)
-		reply.result =
-			admit(driver, &driver->world.clients[slot], &request->demand, &reply.error);
+		reply.result = admit(driver, slot, &request->demand, &reply.error);
 	else
 		reply.result = inject(driver, request->specs, &reply.error);
 
@@ -197,6 +224,19 @@ static void retire(struct driver *driver, unsigned int slot)
 	commit(driver);
 	/* Only now, because a client that leaves in good order waits for this. */
 	close_fd(&driver->seats[slot].fd);
+}
+
+static void pass_deadline(struct driver *driver, unsigned int slot)
+{
+	struct client *client = &driver->world.clients[slot];
+
+	if (client->phase != PHASE_RUNNING) {
+		retire(driver, slot);
+		return;
+	}
+	client->unannounced = false;
+	driver->seats[slot].deadline_ns = NEVER;
+	commit(driver);
 }
 
 static void attend(struct driver *driver, unsigned int slot)
@@ -258,7 +298,7 @@ static bool serve_once(struct driver *driver, int stop_fd)
 		if (fds[slot].revents)
 			attend(driver, slot);
 		else if (driver->seats[slot].deadline_ns <= clock_now_ns())
-			retire(driver, slot);
+			pass_deadline(driver, slot);
 	forget_the_gone(driver);
 	if (fds[count].revents)
 		seat_newcomer(driver);

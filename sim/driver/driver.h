@@ -7,8 +7,9 @@
 /* What the driver keeps to itself about the client of the same index. */
 struct seat {
 	int fd;
-	int64_t deadline_ns;  /* When its present phase ends. */
-	unsigned int kfd_pid; /* The name of its KFD directory, or 0. */
+	int64_t deadline_ns;	  /* When its present phase ends. */
+	unsigned int kfd_pid;	  /* The name of its KFD directory, or 0. */
+	struct demand kfd_demand; /* What that directory shows. */
 	struct fdinfo fdinfo;
 };
 

@@ -25,10 +25,10 @@ static struct name numbered(const char *stem, unsigned int number)
 unsigned int kfd_listed_pid(const struct world *world, const struct machine *machine,
 			    const struct client *client)
 {
-	if (!(client->demand.gpus & machine_gpus_of(machine, VENDOR_AMD)) ||
-	    !(client->demand.contexts & CONTEXT_COMPUTE))
-		return 0;
-	return world_listed_pid(world, client);
+	bool computes = client->demand.gpus & machine_gpus_of(machine, VENDOR_AMD) &&
+			client->demand.contexts & CONTEXT_COMPUTE;
+
+	return computes || client->demand.holds_kfd ? world_listed_pid(world, client) : 0;
 }
 
 static void add_usage(struct tree *tree, const struct gpu *gpu, uint64_t bytes,
@@ -42,9 +42,10 @@ static void add_usage(struct tree *tree, const struct gpu *gpu, uint64_t bytes,
 }
 
 /* The kernel ends none of these three files with a newline. */
-static void add_queue(struct tree *tree, const struct gpu *gpu, unsigned int queue)
+static void add_queue(struct tree *tree, const char *process, const struct gpu *gpu,
+		      unsigned int queue)
 {
-	tree_enter(tree, BACKSTAGE "/queues/%u", queue);
+	tree_enter(tree, "%s/queues/%u", process, queue);
 	tree_write(tree, "gpuid", "%u", gpu->kfd_id);
 	tree_write(tree, "type", "0");
 	tree_write(tree, "size", "1048576");
@@ -64,16 +65,37 @@ int kfd_add_process(int dir_fd, const struct machine *machine, const struct dema
 	gpu_set_foreach(index, amd) {
 		bool used = demand->gpus & GPU_BIT(index);
 
-		add_usage(&tree, &machine->gpus[index], used ? demand->bytes : 0,
+		add_usage(&tree, &machine->gpus[index], demand_bytes(demand, index),
 			  used ? demand->util_percent : 0);
 		if (used && !demand->no_queue)
-			add_queue(&tree, &machine->gpus[index], queues++);
+			add_queue(&tree, BACKSTAGE, &machine->gpus[index], queues++);
 	}
 
 	if (tree.result == 0 &&
 	    renameat(dir_fd, BACKSTAGE, dir_fd, numbered(KFD_DIR "/proc/", pid).text) < 0)
 		tree.result = -errno;
 	tree_remove(dir_fd, BACKSTAGE);
+	return tree.result;
+}
+
+int kfd_change_process(int dir_fd, const struct machine *machine, const struct demand *before,
+		       const struct demand *after, unsigned int pid)
+{
+	struct name process = numbered(KFD_DIR "/proc/", pid);
+	struct tree tree = { .dir_fd = dir_fd };
+	unsigned int queues = gpu_set_count(before->gpus);
+
+	gpu_set_foreach(index, machine_gpus_of(machine, VENDOR_AMD)) {
+		const struct gpu *gpu = &machine->gpus[index];
+
+		if (after->gpus & ~before->gpus & GPU_BIT(index))
+			add_queue(&tree, process.text, gpu, queues++);
+		if (demand_bytes(after, index) == demand_bytes(before, index))
+			continue;
+		tree_enter(&tree, "%s", process.text);
+		tree_replace(&tree, numbered("vram_", gpu->kfd_id).text, "%" PRIu64 "\n",
+			     demand_bytes(after, index));
+	}
 	return tree.result;
 }
 

@@ -27,37 +27,40 @@ int wire_listen(int dir_fd)
 	return take_fd(&fd);
 }
 
-static int exchange(int dir_fd, const struct request *request, struct reply *ret)
+static int no_answer(int code, struct error *error)
 {
-	struct sockaddr_un address = address_in(dir_fd);
-	scoped_fd int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-
-	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    send(fd, request, sizeof(*request), MSG_NOSIGNAL) < 0)
-		return -errno;
-	if (TEMP_FAILURE_RETRY(recv(fd, ret, sizeof(*ret), 0)) != sizeof(*ret))
-		return -ECONNRESET;
-	return take_fd(&fd);
+	return error_set(error, code,
+			 "the simulated driver does not answer: %s; either the machine has "
+			 "ended or it has reached its limit of %d processes",
+			 strerror(-code), CLIENT_MAX);
 }
 
-int wire_call(int dir_fd, const struct request *request, int64_t *ret_visible_ns,
-	      struct error *error)
+int wire_ask(int fd, const struct request *request, int64_t *ret_visible_ns, struct error *error)
 {
 	struct reply reply = { 0 };
-	scoped_fd int fd = exchange(dir_fd, request, &reply);
 
-	if (fd < 0)
-		return error_set(error, fd,
-				 "the simulated driver does not answer: %s; either the machine has "
-				 "ended or it has reached its limit of %d processes",
-				 strerror(-fd), CLIENT_MAX);
+	if (TEMP_FAILURE_RETRY(send(fd, request, sizeof(*request), MSG_NOSIGNAL)) < 0)
+		return no_answer(-errno, error);
+	if (TEMP_FAILURE_RETRY(recv(fd, &reply, sizeof(reply), 0)) != sizeof(reply))
+		return no_answer(-ECONNRESET, error);
 	if (reply.result < 0) {
 		*error = reply.error;
 		return reply.result;
 	}
 
 	*ret_visible_ns = reply.visible_ns;
-	return take_fd(&fd);
+	return 0;
+}
+
+int wire_call(int dir_fd, const struct request *request, int64_t *ret_visible_ns,
+	      struct error *error)
+{
+	struct sockaddr_un address = address_in(dir_fd);
+	scoped_fd int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return no_answer(-errno, error);
+	return wire_ask(fd, request, ret_visible_ns, error) ?: take_fd(&fd);
 }
 
 void wire_hang_up(int fd)

@@ -1,4 +1,4 @@
-/* The driver's socket: one request and one reply. Hanging up gives back whatever was granted. */
+/* The driver's socket: each request has one reply. Hanging up gives back whatever was granted. */
 #pragma once
 
 #include "machine/world.h"
@@ -23,6 +23,9 @@ int wire_listen(int dir_fd);
 /* Returns the connection once the driver has carried out @request. */
 int wire_call(int dir_fd, const struct request *request, int64_t *ret_visible_ns,
 	      struct error *error);
+
+/* Another request on that connection. A new demand replaces the last, unless it is refused. */
+int wire_ask(int fd, const struct request *request, int64_t *ret_visible_ns, struct error *error);
 
 /* Returns once the driver has acted on it. */
 void wire_hang_up(int fd);

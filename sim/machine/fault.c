@@ -55,6 +55,24 @@ static int raise_xid(struct faults *faults, unsigned int gpu, const char *text, 
 	return 0;
 }
 
+static int set_spill(struct spill *spill, unsigned int gpu, const char *size, struct error *error)
+{
+	*spill = (struct spill){ gpu, 64 * MIB };
+	if (size && parse_size(size, &spill->bytes) < 0)
+		return error_set(error, -EINVAL, "'%s' is not a size; write 64M or 4G", size);
+	return 0;
+}
+
+static int touch(struct faults *faults, unsigned int gpu, const char *size, struct error *error)
+{
+	return set_spill(&faults->runtime.on_allocating, gpu, size, error);
+}
+
+static int pin_on(struct faults *faults, unsigned int gpu, const char *size, struct error *error)
+{
+	return set_spill(&faults->runtime.on_pinning, gpu, size, error);
+}
+
 static int strike_gpu(struct faults *faults, const struct fault *fault,
 		      const struct machine *machine, const char *argument, struct error *error)
 {
@@ -109,8 +127,21 @@ int faults_apply(struct faults *faults, const struct machine *machine, const cha
 		{ "no-process-memory", .flag = &faults->no_process_memory },
 		{ "no-process-list", .flag = &faults->no_process_list },
 		{ "latency:", .duration_ns = &faults->latency_ns },
+		{ "slow-listing:", .duration_ns = &faults->listing_ns },
+		{ "runtime-ignores-mask", .flag = &faults->runtime.ignores_mask },
+		{ "runtime-reorders", .flag = &faults->runtime.reorders },
+		{ "runtime-touches:", .apply = touch, "[:SIZE]" },
+		{ "runtime-pins-on:", .apply = pin_on, "[:SIZE]" },
+		{ "runtime-misplaces", .flag = &faults->runtime.misplaces },
+		{ "runtime-crashes", .flag = &faults->runtime.crashes },
+		{ "runtime-hangs", .flag = &faults->runtime.hangs },
+		{ "runtime-leaks", .flag = &faults->runtime.leaks },
+		{ "runtime-wrong-null", .flag = &faults->runtime.wrong_edges[EDGE_NULL] },
+		{ "runtime-wrong-flags", .flag = &faults->runtime.wrong_edges[EDGE_FLAGS] },
+		{ "runtime-wrong-huge", .flag = &faults->runtime.wrong_edges[EDGE_HUGE] },
+		{ "runtime-wrong-zero", .flag = &faults->runtime.wrong_edges[EDGE_ZERO] },
 	};
-	char buffer[512];
+	char buffer[768];
 	struct text choices = TEXT(buffer);
 
 	if (strcmp(spec, "clear") == 0) {

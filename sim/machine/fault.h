@@ -17,11 +17,34 @@ struct xid_log {
 	} entries[XID_LOG_MAX];
 };
 
+/* The pinned allocator's edge cases. */
+enum edge {
+	EDGE_NULL,
+	EDGE_FLAGS,
+	EDGE_HUGE,
+	EDGE_ZERO,
+	EDGE_COUNT,
+};
+
+/* Memory that a runtime puts on a GPU whatever the mask says. None if @bytes is 0. */
+struct spill {
+	unsigned int gpu;
+	uint64_t bytes;
+};
+
+/* What is wrong with libcuda and libamdhip64. A process keeps those that it started with. */
+struct runtime_faults {
+	struct spill on_allocating, on_pinning;
+	bool wrong_edges[EDGE_COUNT];
+	bool ignores_mask, reorders, misplaces, crashes, hangs, leaks;
+};
+
 struct faults {
 	uint64_t lost, hung, denied, mig, destroyed; /* Sets of GPUs. */
 	uint16_t throttles[GPU_MAX], failed_sensors[GPU_MAX];
 	struct xid_log xids;
-	int64_t teardown_ns, free_ns, latency_ns;
+	int64_t teardown_ns, free_ns, latency_ns, listing_ns;
+	struct runtime_faults runtime;
 	bool hang, crash, mismatch, host_pids, hidden, no_process_memory, no_process_list;
 };
 

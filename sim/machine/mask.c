@@ -208,19 +208,42 @@ static void add_ze_devices(const struct machine *machine, uint64_t gpus, struct 
 				all->indices[all->count++] = index;
 }
 
+static struct devices reversed(struct devices devices)
+{
+	struct devices result = { .count = devices.count };
+
+	for (unsigned int i = 0; i < devices.count; i++)
+		result.indices[i] = devices.indices[devices.count - 1 - i];
+	return result;
+}
+
+static const char *heeded(const char *variable, const struct runtime_faults *faults)
+{
+	return faults->ignores_mask ? NULL : getenv(variable);
+}
+
+struct devices mask_runtime_devices(const struct machine *machine, enum vendor vendor,
+				    uint64_t denied, const struct runtime_faults *faults)
+{
+	const char *cuda_mask = heeded("CUDA_VISIBLE_DEVICES", faults);
+	bool by_address = strcmp(getenv("CUDA_DEVICE_ORDER") ?: "", "PCI_BUS_ID") == 0;
+	struct devices devices = enumerate(machine, machine_gpus_of(machine, vendor) & ~denied,
+					   vendor == VENDOR_NVIDIA && !by_address);
+
+	if (faults->reorders)
+		devices = reversed(devices);
+	if (vendor == VENDOR_NVIDIA)
+		return cuda_devices(machine, devices, denied, cuda_mask);
+	devices = filter(machine, &rocr, devices, heeded("ROCR_VISIBLE_DEVICES", faults));
+	return filter(machine, &hip, devices, heeded("HIP_VISIBLE_DEVICES", faults) ?: cuda_mask);
+}
+
 struct devices mask_visible_devices(const struct machine *machine, uint64_t denied)
 {
-	const char *order = getenv("CUDA_DEVICE_ORDER");
-	const char *cuda_mask = getenv("CUDA_VISIBLE_DEVICES");
-	const char *hip_mask = getenv("HIP_VISIBLE_DEVICES");
-	struct devices all = enumerate(machine, machine_gpus_of(machine, VENDOR_NVIDIA) & ~denied,
-				       !order || strcmp(order, "PCI_BUS_ID") != 0);
-	struct devices amd =
-		enumerate(machine, machine_gpus_of(machine, VENDOR_AMD) & ~denied, false);
+	static const struct runtime_faults sound;
+	struct devices all = mask_runtime_devices(machine, VENDOR_NVIDIA, denied, &sound);
+	struct devices amd = mask_runtime_devices(machine, VENDOR_AMD, denied, &sound);
 
-	all = cuda_devices(machine, all, denied, cuda_mask);
-	amd = filter(machine, &rocr, amd, getenv("ROCR_VISIBLE_DEVICES"));
-	amd = filter(machine, &hip, amd, hip_mask ? hip_mask : cuda_mask);
 	for (unsigned int i = 0; i < amd.count; i++)
 		all.indices[all.count++] = amd.indices[i];
 	add_ze_devices(machine, machine_gpus_of(machine, VENDOR_INTEL) & ~denied, &all);

@@ -17,7 +17,7 @@ unsigned int world_listed_pid(const struct world *world, const struct client *cl
 {
 	if (client->phase != PHASE_RUNNING && client->phase != PHASE_TEARDOWN)
 		return 0;
-	if (client->demand.hidden || world->faults.hidden)
+	if (client->demand.hidden || client->unannounced || world->faults.hidden)
 		return 0;
 	if (client->demand.as_pid)
 		return client->demand.as_pid;
@@ -32,13 +32,14 @@ uint64_t world_device_bytes(const struct machine *machine, unsigned int index,
 
 	return model->integrated && (!model->total_bytes || demand->contexts & CONTEXT_COMPUTE)
 		       ? 0
-		       : demand->bytes;
+		       : demand_bytes(demand, index);
 }
 
 uint64_t world_host_bytes(const struct machine *machine, unsigned int index,
 			  const struct demand *demand)
 {
-	return demand->gtt_bytes + demand->bytes - world_device_bytes(machine, index, demand);
+	return demand->gtt_bytes + demand_bytes(demand, index) -
+	       world_device_bytes(machine, index, demand);
 }
 
 static uint64_t gtt_used_bytes(const struct world *world, const struct machine *machine,
@@ -57,10 +58,15 @@ uint64_t world_used_bytes(const struct world *world, const struct machine *machi
 {
 	uint64_t sharers = machine_sharers_of(machine, index), used_bytes = 0;
 
-	client_foreach(client, world)
-		if (client->demand.gpus & sharers && client->phase != PHASE_GONE)
-			used_bytes += world_device_bytes(machine, index, &client->demand) +
-				      world_context_bytes(machine, index);
+	client_foreach(client, world) {
+		uint64_t contexts = client->demand.gpus & sharers;
+
+		if (client->phase == PHASE_GONE)
+			continue;
+		used_bytes += world_device_bytes(
+			machine, contexts ? gpu_set_next(contexts, 0) : index, &client->demand);
+		used_bytes += contexts ? world_context_bytes(machine, index) : 0;
+	}
 	return used_bytes;
 }
 

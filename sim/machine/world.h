@@ -4,6 +4,7 @@
 #include "machine/fault.h"
 
 #define CLIENT_MAX 1024
+#define GPU_PAGE_BYTES UINT64_C(4096)
 
 /* The process lists that a client is in. */
 enum context {
@@ -17,6 +18,9 @@ enum context {
 struct demand {
 	uint64_t gpus;
 	uint64_t bytes, gtt_bytes;
+	/* What a runtime has added on each. AMD's can do so outside @gpus, where it has no queue.
+	 */
+	uint32_t allocated_pages[GPU_MAX];
 	uint32_t alive_byte; /* See state_hold_alive(). */
 	unsigned int contexts;
 	unsigned int util_percent, video_percent;
@@ -25,7 +29,15 @@ struct demand {
 	bool hidden;
 	bool serves_mps;
 	bool no_queue;
+	bool holds_kfd; /* KFD has its directory even before it uses a GPU. */
+	bool leaks;	/* Its memory outlasts it. */
 };
+
+static inline uint64_t demand_bytes(const struct demand *demand, unsigned int index)
+{
+	return (demand->gpus & GPU_BIT(index) ? demand->bytes : 0) +
+	       demand->allocated_pages[index] * GPU_PAGE_BYTES;
+}
 
 enum phase {
 	PHASE_CONNECTED, /* It has asked for nothing yet. */
@@ -39,6 +51,7 @@ struct client {
 	struct demand demand;
 	enum phase phase;
 	unsigned int pid;
+	bool unannounced; /* It has a context, which the lists do not show yet. */
 };
 
 struct world {

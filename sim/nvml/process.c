@@ -33,12 +33,13 @@ static bool is_active(const struct call *call, const struct client *client)
 
 static struct sim_detail detail_of(const struct call *call, const struct client *client)
 {
-	const struct gpu *gpu = &call->machine->gpus[gpu_set_next(places_of(call, client), 0)];
+	unsigned int place = gpu_set_next(places_of(call, client), 0);
+	const struct gpu *gpu = &call->machine->gpus[place];
 
 	return (struct sim_detail){
 		.pid = pid_on_gpu(call, client),
 		.used = call->world.faults.no_process_memory ? SIM_NOT_AVAILABLE
-							     : client->demand.bytes,
+							     : demand_bytes(&client->demand, place),
 		.gpu_instance = gpu->is_instance ? gpu->gpu_instance : SIM_NO_INSTANCE,
 		.compute_instance = gpu->is_instance ? gpu->compute_instance : SIM_NO_INSTANCE,
 	};

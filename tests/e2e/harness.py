@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -77,6 +78,14 @@ def read_environment(pipe):
         assert more, "it ended before showing its environment"
         text += more
     return dict(entry.split("=", 1) for entry in os.fsdecode(text[:-2]).split("\0"))
+
+
+def loading_stand_ins(env):
+    """The variables with which Python can load the simulator's libraries from env."""
+    library = Path(env["LD_LIBRARY_PATH"].split(":")[0], "libnvidia-ml.so.1")
+    # A sanitized library needs its runtime loaded first, and Python leaks by design.
+    asan = re.search(rb"libasan\.so\.\d+", library.read_bytes())
+    return {"LD_PRELOAD": asan[0].decode(), "ASAN_OPTIONS": "detect_leaks=0"} if asan else {}
 
 
 def entrance_to(pid):

@@ -18,9 +18,9 @@ NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND, INSUFFICIENT_SIZE = 3, 4, 6, 7
 DRIVER_NOT_LOADED, FUNCTION_NOT_FOUND, GPU_IS_LOST, VERSION_MISMATCH = 9, 13, 15, 18
 
 # Makes one call a line. A number is passed as it is, and hex as a buffer that is sent back.
-NVML_CLIENT = f"""
+CLIENT = f"""
 import ctypes, json, sys
-library = ctypes.CDLL("libnvidia-ml.so.1")
+library = ctypes.CDLL(sys.argv[1])
 for line in sys.stdin:
     symbol, *words = json.loads(line)
     values = [bytearray.fromhex(w) if isinstance(w, str) else w for w in words]
@@ -58,16 +58,12 @@ def open_nodes(process):
     return sorted(link.split("/root/dev/")[-1] for link in links if "/root/dev/" in link)
 
 
-class Nvml:
-    """The stand-in library, in a process of its own."""
+class Library:
+    """A stand-in library, in a process of its own."""
 
-    def __init__(self, machine):
-        library = Path(machine.env["LD_LIBRARY_PATH"].split(":")[0], "libnvidia-ml.so.1")
-        env = dict(machine.env)
-        # A sanitized library needs its runtime loaded first, and Python leaks by design.
-        if asan := re.search(rb"libasan\.so\.\d+", library.read_bytes()):
-            env.update(LD_PRELOAD=asan[0].decode(), ASAN_OPTIONS="detect_leaks=0")
-        self.process = machine.start(sys.executable, "-IS", "-c", NVML_CLIENT, env=env)
+    def __init__(self, machine, soname, **variables):
+        env = {**machine.env, **harness.loading_stand_ins(machine.env), **variables}
+        self.process = machine.start(sys.executable, "-IS", "-c", CLIENT, soname, env=env)
 
     def send(self, symbol, *arguments):
         words = [a.hex() if isinstance(a, bytes) else a for a in arguments]
@@ -86,6 +82,11 @@ class Nvml:
         result, data = self.call(symbol, *arguments, bytes(struct.calcsize(layout)))
         assert result == 0
         return struct.unpack(layout, data)
+
+
+class Nvml(Library):
+    def __init__(self, machine):
+        super().__init__(machine, "libnvidia-ml.so.1")
 
     def handle(self, index):
         return self.get("nvmlDeviceGetHandleByIndex_v2", "P", index)[0]
