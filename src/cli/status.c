@@ -2,8 +2,8 @@
 #include "cli/status_view.h"
 #include "gpu/sampler.h"
 #include "job/say.h"
+#include "lock/status_json.h"
 
-#define SECOND_LOOK_NS (100 * MSEC)
 #define EXIT_WAIT_NS (100 * MSEC)
 
 static int print(const struct scene *scene, bool as_json, struct error *error)
@@ -22,19 +22,6 @@ static int print(const struct scene *scene, bool as_json, struct error *error)
 	return 0;
 }
 
-static int sample(struct sampler *sampler, bool as_json, struct error *error)
-{
-	/* Energy costs 4 ms a GPU, and the table has no place for it. */
-	unsigned int details = SAMPLE_MODE | SAMPLE_UTILIZATION | SAMPLE_PROCESS_LOAD |
-			       SAMPLE_SENSORS | (as_json ? SAMPLE_ENERGY : 0);
-	int r = sampler_sample(sampler, details, error);
-
-	if (r < 0 || !sampler_snapshot(sampler)->loads_pending)
-		return r;
-	clock_poll(NULL, 0, clock_after(SECOND_LOOK_NS));
-	return sampler_sample(sampler, details, error);
-}
-
 static int survey(struct sampler *sampler, bool as_json, struct error *error)
 {
 	static const struct tolerance defaults;
@@ -47,8 +34,9 @@ static int survey(struct sampler *sampler, bool as_json, struct error *error)
 
 	int r = state_open_to_read(error, &state);
 
+	/* Energy costs 4 ms a GPU, and the table has no place for it. */
 	if (r == 0)
-		r = sample(sampler, as_json, error);
+		r = sampler_survey(sampler, as_json ? SAMPLE_ENERGY : 0, error);
 	if (r < 0)
 		return r;
 

@@ -1,8 +1,8 @@
 #include "cli/wait.h"
 
 #include "base/clock.h"
-#include "cli/obstacles.h"
 #include "cli/setup.h"
+#include "job/obstacles.h"
 #include "job/say.h"
 #include "proc/signals.h"
 

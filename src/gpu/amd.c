@@ -15,6 +15,7 @@
 #include "gpu/hip_mask.h"
 #include "gpu/kfd_process.h"
 #include "gpu/pci.h"
+#include "gpu/runtime.h"
 
 #define KFD_PATH "/sys/class/kfd/kfd"
 
@@ -58,10 +59,25 @@ static int amd_open(struct error *error, void **ret)
 		return error_set(error, -ENODEV, "KFD shows us no GPU");
 	}
 
+	for (unsigned int device = 0; device < GPU_MAX; device++)
+		amd->cards[device].fd = -1;
 	amd->kfd_fd = take_fd(&fd);
 	r = (int)amd->node_count;
 	*ret = take_ptr(&amd);
 	return r;
+}
+
+static void amd_close(void *backend)
+{
+	struct amd *amd = backend;
+
+	for (unsigned int device = 0; device < GPU_MAX; device++)
+		close_fd(&amd->cards[device].fd);
+	close(amd->kfd_fd);
+	drm_clients_clear(&amd->clients);
+	free(amd->processes.all);
+	free(amd->nodes);
+	free(amd);
 }
 
 /* The render nodes of all partitions but the first belong to devices that have no files. */
@@ -279,9 +295,11 @@ static void amd_sample(void *backend, unsigned int device, unsigned int details,
 const struct backend_ops amd_backend = {
 	.name = "amd",
 	.open = amd_open,
+	.close = amd_close,
 	.describe = amd_describe,
 	.begin = amd_begin,
 	.sample = amd_sample,
 	.read_mask = hip_mask_read,
 	.write_mask = hip_mask_write,
+	.runtime_started = hip_has_started,
 };

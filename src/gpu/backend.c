@@ -1,6 +1,8 @@
 #include "gpu/backend.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -39,7 +41,23 @@ int backend_find(const char *name)
 	return -ENOENT;
 }
 
+static char pinned_sysroot[PATH_MAX];
+static atomic_bool is_pinned;
+
 const char *backend_sysroot(void)
 {
-	return getenv("GPUDIBS_SYSROOT") ?: "";
+	return is_pinned ? pinned_sysroot : getenv("GPUDIBS_SYSROOT") ?: "";
+}
+
+static void pin(void)
+{
+	text_set(pinned_sysroot, backend_sysroot());
+	is_pinned = true;
+}
+
+void backend_pin_sysroot(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, pin);
 }

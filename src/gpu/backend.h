@@ -23,11 +23,10 @@ struct backend_ops {
 	const char *name;
 	bool last_resort; /* Beside another vendor's GPUs, these have to be asked for by name. */
 
-	/*
-	 * Returns the number of devices, or -ENODEV if there is no such hardware. A back end lasts
-	 * as long as its process: drivers take repeated starts badly.
-	 */
+	/* Returns the number of devices, or -ENODEV if there is no such hardware. */
 	int (*open)(struct error *error, void **ret);
+	/* A vendor's library stays started: drivers take repeated starts badly. */
+	void (*close)(void *backend);
 	/* Fills in what does not change, or a fault. -EPERM: the device is not for us to use. */
 	int (*describe)(void *backend, unsigned int device, struct gpu *gpu);
 	/*
@@ -45,9 +44,13 @@ struct backend_ops {
 
 	/* Narrows @mask->visible as this vendor's runtime would in our environment. */
 	void (*read_mask)(const struct snapshot *snapshot, struct mask *mask);
-	/* Sets the environment so that the runtime sees only @gpus, which may be none. */
-	int (*write_mask)(const struct snapshot *snapshot, const struct gpu_list *gpus,
-			  enum mask_form form);
+	/* Adds the variables by which the runtime sees only @gpus, which may be none. */
+	void (*write_mask)(const struct snapshot *snapshot, const struct gpu_list *gpus,
+			   enum mask_form form, struct variables *variables);
+
+	/* See runtime.h. The second is optional. */
+	bool (*runtime_started)(void);
+	void (*list_visible)(const struct snapshot *snapshot, struct gpu_list *ret);
 };
 
 extern const struct backend_ops nvidia_backend, amd_backend, intel_backend;
@@ -72,3 +75,6 @@ int backend_find(const char *name);
 
 /* What goes before the GPU entries of /sys and /dev: GPUDIBS_SYSROOT, or nothing. */
 const char *backend_sysroot(void);
+
+/* Reads that variable for good: getenv() in a thread of ours would race with a host's setenv(). */
+void backend_pin_sysroot(void);

@@ -150,8 +150,8 @@ static bool involves_mig(const struct snapshot *snapshot)
 	return false;
 }
 
-int cuda_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
-		    enum mask_form form)
+void cuda_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
+		     enum mask_form form, struct variables *variables)
 {
 	bool by_uuid = form == MASK_UUID || (form == MASK_DEFAULT && gpus->count &&
 					     (involves_mig(snapshot) || mps_is_running()));
@@ -165,7 +165,7 @@ int cuda_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus
 		else
 			text_add(&list, "%u", mask_ordinal(snapshot, gpus->gpus[i]));
 	}
-	if (gpus->count && setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 1) < 0)
-		return -errno;
-	return setenv("CUDA_VISIBLE_DEVICES", value, 1) < 0 ? -errno : 0;
+	if (gpus->count)
+		variables_set(variables, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+	variables_set(variables, "CUDA_VISIBLE_DEVICES", value);
 }

@@ -9,5 +9,5 @@
 void cuda_mask_filter(const struct snapshot *snapshot, const char *value, struct gpu_list *gpus);
 
 void cuda_mask_read(const struct snapshot *snapshot, struct mask *mask);
-int cuda_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
-		    enum mask_form form);
+void cuda_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
+		     enum mask_form form, struct variables *variables);

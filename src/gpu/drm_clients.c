@@ -178,6 +178,13 @@ static bool read_known(struct drm_clients *clients, const struct drm_gpu *gpu)
 	return all_there;
 }
 
+void drm_clients_clear(struct drm_clients *clients)
+{
+	drm_holders_clear(&clients->holders);
+	free(clients->all);
+	*clients = (struct drm_clients){ 0 };
+}
+
 void drm_clients_begin(struct drm_clients *clients, unsigned int details)
 {
 	for (size_t i = 0; i < clients->count; i++)

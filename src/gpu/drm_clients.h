@@ -43,6 +43,8 @@ struct drm_gpu {
 	bool partitioned; /* All its partitions give one address, and differ only in their nodes. */
 };
 
+void drm_clients_clear(struct drm_clients *clients);
+
 /* Starts a round of samples. See SAMPLE_NO_OPENS. */
 void drm_clients_begin(struct drm_clients *clients, unsigned int details);
 

@@ -146,6 +146,14 @@ static bool list(struct drm_holders *now, struct drm_holders *before)
 	return true;
 }
 
+void drm_holders_clear(struct drm_holders *holders)
+{
+	for (size_t i = 0; i < holders->count; i++)
+		free(holders->all[i].descriptors);
+	free(holders->all);
+	*holders = (struct drm_holders){ 0 };
+}
+
 void drm_holders_sweep(struct drm_holders *holders)
 {
 	struct drm_holders now = { 0 };
@@ -155,9 +163,7 @@ void drm_holders_sweep(struct drm_holders *holders)
 	for (size_t i = 0; now.complete && i < now.count; i++)
 		now.complete = !now.all[i].closed_to_us;
 
-	for (size_t i = 0; i < holders->count; i++)
-		free(holders->all[i].descriptors);
-	free(holders->all);
+	drm_holders_clear(holders);
 	*holders = now;
 }
 

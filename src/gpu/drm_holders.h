@@ -40,6 +40,8 @@ struct drm_holders {
 	bool complete; /* No process on the machine is hidden from us. */
 };
 
+void drm_holders_clear(struct drm_holders *holders);
+
 /* Brings it up to date, reading the descriptors only of processes that are new or have run. */
 void drm_holders_sweep(struct drm_holders *holders);
 

@@ -124,8 +124,8 @@ static void add_rocr_name(struct text *list, const struct snapshot *snapshot, un
 		text_add(list, "%u", mask_ordinal(snapshot, gpu));
 }
 
-int hip_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
-		   enum mask_form form)
+void hip_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
+		    enum mask_form form, struct variables *variables)
 {
 	char upper_value[MASK_TEXT_MAX], rocr_value[MASK_TEXT_MAX];
 	struct text upper = TEXT(upper_value), rocr = TEXT(rocr_value);
@@ -139,17 +139,11 @@ int hip_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
 	}
 
 	/* Some frameworks refuse to start if ROCr's variable is set at all. */
-	if (gpus->count && form != MASK_UUID)
-		unsetenv("ROCR_VISIBLE_DEVICES");
-	else if (setenv("ROCR_VISIBLE_DEVICES", rocr_value, 1) < 0)
-		return -errno;
+	variables_set(variables, "ROCR_VISIBLE_DEVICES",
+		      gpus->count && form != MASK_UUID ? NULL : rocr_value);
 
-	for (const char *const *variable = upper_variables; *variable; variable++) {
-		/* To hide AMD's GPUs from a CUDA job must not hide its own. */
-		if (!gpus->count && text_after(*variable, "CUDA_"))
-			continue;
-		if (setenv(*variable, upper_value, 1) < 0)
-			return -errno;
-	}
-	return 0;
+	/* To hide AMD's GPUs from a CUDA job must not hide its own. */
+	for (const char *const *variable = upper_variables; *variable; variable++)
+		if (gpus->count || !text_after(*variable, "CUDA_"))
+			variables_set(variables, *variable, upper_value);
 }

@@ -7,5 +7,5 @@ void rocr_mask_filter(const struct snapshot *snapshot, const char *value, struct
 void hip_mask_filter(const struct snapshot *snapshot, const char *value, struct gpu_list *gpus);
 
 void hip_mask_read(const struct snapshot *snapshot, struct mask *mask);
-int hip_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
-		   enum mask_form form);
+void hip_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
+		    enum mask_form form, struct variables *variables);

@@ -5,6 +5,7 @@
 #include "base/scoped.h"
 #include "gpu/backend.h"
 #include "gpu/intel_card.h"
+#include "gpu/runtime.h"
 #include "gpu/ze_mask.h"
 
 struct intel {
@@ -26,6 +27,17 @@ static int intel_open(struct error *error, void **ret)
 
 	*ret = take_ptr(&intel);
 	return count;
+}
+
+static void intel_close(void *backend)
+{
+	struct intel *intel = backend;
+
+	for (size_t i = 0; i < intel->card_count; i++)
+		close_fd(&intel->cards[i].fd);
+	drm_clients_clear(&intel->clients);
+	free(intel->cards);
+	free(intel);
 }
 
 /* The runtime skips a node that it cannot open, and a container sees all of the host's sysfs. */
@@ -98,9 +110,11 @@ const struct backend_ops intel_backend = {
 	.name = "intel",
 	.last_resort = true,
 	.open = intel_open,
+	.close = intel_close,
 	.describe = intel_describe,
 	.begin = intel_begin,
 	.sample = intel_sample,
 	.read_mask = ze_mask_read,
 	.write_mask = ze_mask_write,
+	.runtime_started = ze_has_started,
 };

@@ -30,9 +30,17 @@ static int no_gpu(struct error *error, const char *reasons)
 		reasons);
 }
 
+void machine_close(struct machine **machine)
+{
+	for (unsigned int vendor = 0; *machine && vendor < VENDOR_COUNT; vendor++)
+		if ((*machine)->backends[vendor])
+			backends[vendor]->close((*machine)->backends[vendor]);
+	free(take_ptr(machine));
+}
+
 int machine_open(struct machine_progress *progress, struct error *error, struct machine **ret)
 {
-	scoped_free struct machine *machine = calloc(1, sizeof(*machine));
+	scoped(machine_close) struct machine *machine = calloc(1, sizeof(*machine));
 	char buffer[sizeof(error->text)];
 	struct text reasons = TEXT(buffer);
 

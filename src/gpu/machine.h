@@ -25,6 +25,7 @@ struct machine;
 
 /* -ENODEV if there is no GPU. */
 int machine_open(struct machine_progress *progress, struct error *error, struct machine **ret);
+void machine_close(struct machine **machine);
 
 /* Takes over the instances of an earlier machine's snapshot, so that they keep their indices. */
 void machine_recall(struct machine *machine, const struct snapshot *snapshot);

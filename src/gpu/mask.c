@@ -59,25 +59,33 @@ bool mask_apply(const struct snapshot *snapshot, struct mask *mask, const char *
 	return true;
 }
 
-int mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus, enum mask_form form)
+void mask_compose(const struct snapshot *snapshot, const struct gpu_list *gpus, enum mask_form form,
+		  struct variables *variables)
 {
 	static const struct gpu_list none;
 	unsigned int own = snapshot->gpus[gpus->gpus[0]].is.vendor;
-	int r = backends[own]->write_mask(snapshot, gpus, form);
 
+	backends[own]->write_mask(snapshot, gpus, form, variables);
 	/* Last, since runtimes share variables and hiding another's GPUs matters more. */
-	for (unsigned int vendor = 0; r == 0 && vendor < VENDOR_COUNT; vendor++)
+	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++)
 		if (vendor != own && gpu_set_count(snapshot_of_vendor(snapshot, vendor)))
-			r = backends[vendor]->write_mask(snapshot, &none, MASK_INDEX);
-	return r;
+			backends[vendor]->write_mask(snapshot, &none, MASK_INDEX, variables);
+}
+
+int mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus, enum mask_form form)
+{
+	scoped(variables_clear) struct variables variables = { 0 };
+
+	mask_compose(snapshot, gpus, form, &variables);
+	return variables_apply(&variables);
 }
 
 int mask_write_none(void)
 {
 	static const struct gpu_list none;
-	int r = 0;
+	scoped(variables_clear) struct variables variables = { 0 };
 
-	for (unsigned int vendor = 0; r == 0 && vendor < VENDOR_COUNT; vendor++)
-		r = backends[vendor]->write_mask(NULL, &none, MASK_INDEX);
-	return r;
+	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++)
+		backends[vendor]->write_mask(NULL, &none, MASK_INDEX, &variables);
+	return variables_apply(&variables);
 }

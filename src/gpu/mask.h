@@ -1,6 +1,7 @@
 /* Visibility variables: what an inherited mask lets a runtime see, and writing a new one. */
 #pragma once
 
+#include "base/variables.h"
 #include "gpu/snapshot.h"
 
 enum mask_form {
@@ -19,7 +20,11 @@ struct mask {
 /* What the runtime of @vendor would see in this process's environment. */
 void mask_read(const struct snapshot *snapshot, unsigned int vendor, struct mask *ret);
 
-/* Sets this process's environment so that runtimes see @gpus and no others. */
+/* Adds the variables by which runtimes see @gpus and no others. */
+void mask_compose(const struct snapshot *snapshot, const struct gpu_list *gpus, enum mask_form form,
+		  struct variables *variables);
+
+/* Sets them in this process's environment. */
 int mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus, enum mask_form form);
 
 /* Hides every GPU from every runtime. Needs no driver. */

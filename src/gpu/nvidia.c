@@ -6,6 +6,7 @@
 #include "gpu/nvidia_mig.h"
 #include "gpu/nvidia_use.h"
 #include "gpu/pci.h"
+#include "gpu/runtime.h"
 #include "proc/process.h"
 
 struct card {
@@ -50,6 +51,17 @@ static int nvidia_open(struct error *error, void **ret)
 	nvidia->nvml.muddles_pids = nvml_half_translates_pids(version) && process_in_container();
 	*ret = take_ptr(&nvidia);
 	return count > INT_MAX ? INT_MAX : (int)count;
+}
+
+static void nvidia_close(void *backend)
+{
+	struct nvidia *nvidia = backend;
+
+	for (unsigned int gpu = 0; gpu < GPU_MAX; gpu++)
+		if (nvidia->xids[gpu].events)
+			(void)nvml_call(&nvidia->nvml, events_free, nvidia->xids[gpu].events);
+	free(nvidia->nvml.entries);
+	free(nvidia);
 }
 
 static void set_fault(struct gpu *gpu, int result)
@@ -212,9 +224,12 @@ static void nvidia_sample(void *backend, unsigned int device, unsigned int detai
 const struct backend_ops nvidia_backend = {
 	.name = "nvidia",
 	.open = nvidia_open,
+	.close = nvidia_close,
 	.describe = nvidia_describe,
 	.describe_instance = nvidia_describe_instance,
 	.sample = nvidia_sample,
 	.read_mask = cuda_mask_read,
 	.write_mask = cuda_mask_write,
+	.runtime_started = cuda_has_started,
+	.list_visible = cuda_list_visible,
 };

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "gpu/sampler_process.h"
+#include "gpu/sampler_thread.h"
 
 #define DEFAULT_TIMEOUT_NS (8 * SEC)
 #define EXIT_WAIT_NS (100 * MSEC)
@@ -15,11 +16,15 @@
 #define LONGEST_GRUDGE_NS (60 * SEC)
 /* A sampler asleep in a broken driver survives SIGKILL. More would only join it. */
 #define ABANDONED_MAX 4
+#define HUNG_THREADS_MAX 16
+#define SECOND_LOOK_NS (100 * MSEC)
 
 struct sampler {
 	struct process_ref process, abandoned[ABANDONED_MAX];
+	bool uses_thread;
+	struct sampler_thread *thread;
 	int socket_fd, lifeline_fd;
-	struct exchange *exchange; /* NULL while there is no process. */
+	struct exchange *exchange; /* NULL while there is no process or thread. */
 
 	struct sample_request request;
 	bool busy;
@@ -64,10 +69,29 @@ pid_t sampler_hand_over(struct sampler *sampler)
 	return sampler->process.pid;
 }
 
+void sampler_use_thread(struct sampler *sampler)
+{
+	sampler->uses_thread = true;
+}
+
+static void dismiss(struct sampler *sampler, bool hung)
+{
+	if (!sampler->thread) {
+		process_reap(sampler_hand_over(sampler), clock_after(EXIT_WAIT_NS));
+		return;
+	}
+	/* A fork of our host may have the socket too. */
+	shutdown(sampler->socket_fd, SHUT_RDWR);
+	sampler_thread_leave(&sampler->thread, hung, clock_after(EXIT_WAIT_NS));
+	close_fd(&sampler->socket_fd);
+	sampler->exchange = NULL;
+	sampler->busy = false;
+}
+
 void sampler_free(struct sampler **sampler)
 {
 	if (*sampler)
-		process_reap(sampler_hand_over(*sampler), clock_after(EXIT_WAIT_NS));
+		dismiss(*sampler, false);
 	free(take_ptr(sampler));
 }
 
@@ -76,6 +100,8 @@ static size_t count_abandoned(struct sampler *sampler)
 {
 	size_t count = 0;
 
+	if (sampler->uses_thread)
+		return sampler_threads_hung();
 	for (size_t i = 0; i < ABANDONED_MAX; i++) {
 		struct process_ref ref = sampler->abandoned[i];
 
@@ -90,21 +116,14 @@ static void abandon(struct sampler *sampler)
 {
 	size_t count = count_abandoned(sampler);
 
-	process_reap(sampler_hand_over(sampler), clock_after(EXIT_WAIT_NS));
+	dismiss(sampler, sampler->busy);
 	if (count < ABANDONED_MAX)
 		sampler->abandoned[count] = sampler->process;
 }
 
-static int start(struct sampler *sampler)
+static int start_process(struct sampler *sampler, int its_socket)
 {
-	int sockets[2], lifeline[2];
-
-	if (count_abandoned(sampler) == ABANDONED_MAX)
-		return -ETIME;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
-		return -errno;
-
-	scoped_fd int our_socket = sockets[0], its_socket = sockets[1];
+	int lifeline[2];
 
 	if (pipe2(lifeline, O_CLOEXEC) < 0)
 		return -errno;
@@ -130,8 +149,29 @@ static int start(struct sampler *sampler)
 
 	sampler->process = process_ref_of(pid);
 	sampler->exchange = exchange;
-	sampler->socket_fd = take_fd(&our_socket);
 	sampler->lifeline_fd = take_fd(&our_lifeline);
+	return 0;
+}
+
+static int start(struct sampler *sampler)
+{
+	int sockets[2];
+
+	if (count_abandoned(sampler) >= (sampler->uses_thread ? HUNG_THREADS_MAX : ABANDONED_MAX))
+		return -ETIME;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
+		return -errno;
+
+	scoped_fd int ours = sockets[0], its = sockets[1];
+	int r = sampler->uses_thread
+			? sampler_thread_start(&sampler->snapshot, take_fd(&its), &sampler->thread)
+			: start_process(sampler, its);
+
+	if (r < 0)
+		return r;
+	if (sampler->thread)
+		sampler->exchange = sampler_thread_exchange(sampler->thread);
+	sampler->socket_fd = take_fd(&ours);
 	return 0;
 }
 
@@ -215,8 +255,8 @@ static int explain(const struct sampler *sampler, int r, struct error *error)
 		return error_set(
 			error, r,
 			"the GPU driver's library crashed; see what nvidia-smi and dmesg say");
-	return error_set(error, r, "cannot start a process to ask the GPU driver: %s",
-			 strerror(-r));
+	return error_set(error, r, "cannot start a %s to ask the GPU driver: %s",
+			 sampler->uses_thread ? "thread" : "process", strerror(-r));
 }
 
 /* Replaces a sampler that hung or died, and asks again unless it never got as far as a device. */
@@ -274,6 +314,18 @@ int sampler_sample(struct sampler *sampler, unsigned int details, struct error *
 		r = sampler_collect(sampler, error);
 	} while (r == -EAGAIN);
 	return r;
+}
+
+int sampler_survey(struct sampler *sampler, unsigned int details, struct error *error)
+{
+	details |= SAMPLE_MODE | SAMPLE_UTILIZATION | SAMPLE_PROCESS_LOAD | SAMPLE_SENSORS;
+
+	int r = sampler_sample(sampler, details, error);
+
+	if (r < 0 || !sampler->snapshot.loads_pending)
+		return r;
+	clock_poll(NULL, 0, clock_after(SECOND_LOOK_NS));
+	return sampler_sample(sampler, details, error);
 }
 
 const struct snapshot *sampler_snapshot(const struct sampler *sampler)

@@ -15,6 +15,9 @@ struct sampler;
 /* Starts nothing yet. */
 int sampler_new(struct error *error, struct sampler **ret);
 
+/* Makes it a thread instead, for the library. That can be left if it hangs, but not ended. */
+void sampler_use_thread(struct sampler *sampler);
+
 /* Ends the process, unless a fork of ours still uses it, and waits briefly for that. */
 void sampler_free(struct sampler **sampler);
 
@@ -38,6 +41,9 @@ int sampler_collect(struct sampler *sampler, struct error *error);
 
 /* Asks about every GPU and waits for the answer. */
 int sampler_sample(struct sampler *sampler, unsigned int details, struct error *error);
+
+/* The same with all that gpudibs status shows, and a second look for loads that need one. */
+int sampler_survey(struct sampler *sampler, unsigned int details, struct error *error);
 
 /* The latest snapshot: empty at first, and at one address for the sampler's life. */
 const struct snapshot *sampler_snapshot(const struct sampler *sampler);

@@ -46,19 +46,8 @@ void sampler_process_run(struct exchange *exchange, const struct snapshot *lates
 	char byte;
 
 	withdraw(socket_fd, lifeline_fd);
-
-	int r = machine_open(&exchange->progress, &exchange->error, &machine);
-	int64_t spent_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-
-	if (machine)
-		machine_recall(machine, latest);
 	while (TEMP_FAILURE_RETRY(recv(socket_fd, &byte, 1, 0)) == 1) {
-		if (machine)
-			r = machine_sample(machine, &exchange->request, &exchange->error,
-					   &exchange->snapshot);
-		exchange->result = r;
-		exchange->cost_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - spent_ns;
-		spent_ns += exchange->cost_ns;
+		exchange_answer(exchange, &machine, latest, CLOCK_PROCESS_CPUTIME_ID);
 		send(socket_fd, &byte, 1, MSG_NOSIGNAL);
 	}
 	_exit(0);

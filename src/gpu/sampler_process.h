@@ -1,17 +1,7 @@
-/* The sampler's side of sampler.h. */
+/* The sampler as a process, for the command. */
 #pragma once
 
-#include "gpu/machine.h"
-
-/* Shared memory. It is the sampler's from the question's byte until the answer's. */
-struct exchange {
-	struct sample_request request;
-	struct machine_progress progress;
-	int result;
-	int64_t cost_ns;
-	struct error error;
-	struct snapshot snapshot;
-};
+#include "gpu/exchange.h"
 
 /*
  * Answers questions on @socket_fd, and dies when the last writer of the pipe @lifeline_fd does.

@@ -65,7 +65,8 @@ void ze_mask_read(const struct snapshot *snapshot, struct mask *mask)
 		mask_apply(snapshot, mask, MASK, ze_mask_filter);
 }
 
-int ze_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus, enum mask_form form)
+void ze_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
+		   enum mask_form form, struct variables *variables)
 {
 	char value[MASK_TEXT_MAX];
 	struct text list = TEXT(value);
@@ -73,8 +74,10 @@ int ze_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus, 
 	bool tiled = false;
 
 	(void)form; /* The runtime takes only numbers. */
-	if (!gpus->count)
-		return setenv(MASK, "-1", 1) < 0 ? -errno : 0;
+	if (!gpus->count) {
+		variables_set(variables, MASK, "-1");
+		return;
+	}
 
 	/* They are in PCI order in the snapshot. */
 	struct gpu_set peers =
@@ -89,7 +92,8 @@ int ze_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus, 
 
 	/* The default has changed between releases of the runtime, and with it what numbers mean.
 	 */
-	if (tiled && setenv(HIERARCHY, "FLAT", 0) < 0)
-		return -errno;
-	return setenv(PCI_ORDER, "1", 1) < 0 || setenv(MASK, value, 1) < 0 ? -errno : 0;
+	if (tiled && !getenv(HIERARCHY))
+		variables_set(variables, HIERARCHY, "FLAT");
+	variables_set(variables, PCI_ORDER, "1");
+	variables_set(variables, MASK, value);
 }

@@ -7,5 +7,5 @@
 void ze_mask_filter(const struct snapshot *snapshot, const char *value, struct gpu_list *gpus);
 
 void ze_mask_read(const struct snapshot *snapshot, struct mask *mask);
-int ze_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
-		  enum mask_form form);
+void ze_mask_write(const struct snapshot *snapshot, const struct gpu_list *gpus,
+		   enum mask_form form, struct variables *variables);

@@ -159,7 +159,7 @@ static void take_over(struct front *front)
 	front->sentry = &sentry;
 
 	if (run->lease)
-		guard_go_blind(&sentry.guard, sentry.guard.leased,
+		guard_go_blind(&sentry.lookout.guard, sentry.lookout.guard.leased,
 			       "the keeper process died; the job runs on");
 	if (run->record->stop != STOP_NONE)
 		ending_order(&sentry.ending, 0, run->policy->grace_ns);

@@ -240,12 +240,25 @@ static bool outer_lease_allows(const struct guard *guard, const struct scene *sc
 					     : role_of(scene, usage) == ROLE_TOLERATED);
 }
 
+/* A program that uses the library may hold several leases, and its tree is the job of each. */
+static bool is_under_twin_lease(const struct guard *guard, const struct scene *scene,
+				unsigned int gpu)
+{
+	board_foreach(posting, scene->board)
+		if (gpu_set_has(posting->claim.gpus, gpu) && posting->local &&
+		    posting->uid == geteuid() && claim_is_peer(&posting->claim, guard->claim) &&
+		    process_same(posting->claim.root, guard->claim->root))
+			return true;
+	return false;
+}
+
 static void judge_usage(struct guard *guard, const struct scene *scene, const struct usage *usage)
 {
 	enum kinship kin = guard_kinship(guard, scene, usage);
 	bool leased = gpu_set_has(guard->leased, usage->gpu);
 
-	if (!leased && kin == KIN_OWN && !guard->follows &&
+	if (!leased && kin == KIN_OWN && !guard->roams &&
+	    !is_under_twin_lease(guard, scene, usage->gpu) &&
 	    !usage_is_a_window(scene->snapshot, usage) &&
 	    !guard_is_delegated(guard, scene, usage->pid))
 		sight(guard, scene, EVENT_STRAY, usage);

@@ -31,7 +31,7 @@ struct guard {
 	struct journal *journal;
 	const struct family *family;
 	const struct claim *claim;
-	bool follows; /* The job may use any GPU, so it has no strays. */
+	bool roams; /* The job may use any GPU, so it has no strays. */
 
 	struct gpu_set leased, blind, seen;
 	int64_t seen_ns[GPU_MAX]; /* Of those that are not leased too. */

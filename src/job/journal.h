@@ -1,15 +1,12 @@
-/* Where an event goes as it happens: the record, the file of --events, and standard error. */
+/* Where an event goes as it happens: into the record, and to whoever listens. */
 #pragma once
 
-#include "job/output.h"
 #include "job/record.h"
 
 struct journal {
 	struct record *record;
-	const struct output *events;
-	unsigned int lines_said[EVENT_KIND_COUNT];
-	bool write_failed;
-	bool patient; /* Nothing is being guarded any more, so lines may wait for their reader. */
+	void (*tell)(void *listener, const struct event *event);
+	void *listener;
 };
 
 /* Returns the record's copy, which a visit keeps up to date; NULL if the record is full. */

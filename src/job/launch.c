@@ -87,25 +87,10 @@ int launch_check_means(const struct policy *policy, struct error *error)
 
 static int export_lease(const struct lease *lease, const struct gpu_list *gpus)
 {
-	char indices[4 * GPU_MAX], uuids[MASK_TEXT_MAX], state[PATH_MAX];
-	struct text index_list = TEXT(indices), uuid_list = TEXT(uuids);
-	const char *given = getenv(STATE_VARIABLE) ?: "";
+	scoped(variables_clear) struct variables variables = { 0 };
 
-	for (unsigned int i = 0; lease && i < gpus->count; i++) {
-		const struct gpu_identity *gpu = &lease->machine.gpus[gpus->gpus[i]].is;
-
-		text_add(&index_list, "%s%u", i ? "," : "", gpus->gpus[i]);
-		text_add(&uuid_list, "%s%s", i ? "," : "", *gpu->uuid ? gpu->uuid : gpu->id);
-	}
-	/* A nested run has to find the same directory after the job has changed its own. */
-	if (lease && *given && *given != '/' && realpath(given, state) &&
-	    setenv(STATE_VARIABLE, state, 1) < 0)
-		return -errno;
-	if ((lease && setenv(LEASE_VARIABLE, lease->claim.id, 1) < 0) ||
-	    setenv("GPUDIBS_LEASE_GPUS", indices, 1) < 0 ||
-	    setenv("GPUDIBS_LEASE_UUIDS", uuids, 1) < 0)
-		return -errno;
-	return 0;
+	lease_compose(lease, gpus, &variables);
+	return variables_apply(&variables);
 }
 
 int launch_prepare(const struct run *run)

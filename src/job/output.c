@@ -10,16 +10,11 @@
 #include "base/scoped.h"
 #include "base/text.h"
 #include "proc/descriptors.h"
+#include "proc/identity.h"
 
 #define PATIENCE_NS (20 * MSEC)
 #define READER_NS (5 * SEC)
 #define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
-
-void host_name(char ret[HOST_NAME_MAX + 1])
-{
-	if (gethostname(ret, HOST_NAME_MAX + 1) < 0)
-		ret[0] = '\0';
-}
 
 static const char *rank(void)
 {

@@ -31,5 +31,3 @@ int output_replace(const struct output *output, const char *content);
 
 /* Fails with EAGAIN rather than wait for the reader of a pipe. */
 int output_append(const struct output *output, const char *line);
-
-void host_name(char ret[HOST_NAME_MAX + 1]);

@@ -2,11 +2,14 @@
 
 #include "base/clock.h"
 #include "job/ending.h"
+#include "job/herald.h"
 
 int remnant_end(struct family *family, const struct policy *policy)
 {
 	scoped(record_free) struct record *record = record_new();
-	struct journal journal = { .record = record, .events = &OUTPUT_NONE };
+	const struct output nowhere = OUTPUT_NONE;
+	struct herald herald;
+	struct journal journal = herald_open(&herald, record, &nowhere);
 	scoped(ending_clear) struct ending ending;
 
 	ending_init(&ending, family, &journal, policy);

@@ -1,113 +1,18 @@
 #include "job/report.h"
 
 #include "base/clock.h"
-#include "job/bill_json.h"
 #include "job/hints.h"
+#include "job/report_json.h"
 
-#define REPORT_SCHEMA 1
 #define HINTS_AFTER_NS (10 * SEC)
-
-static json_t *command_json(char *const *command)
-{
-	json_t *json = command ? json_array() : json_null();
-
-	for (; command && *command; command++)
-		json_push(&json, json_text(*command));
-	return json;
-}
-
-static json_t *exit_json(const struct record *record)
-{
-	json_t *json = json_object();
-
-	json_put_status(&json, record->status_known, record->wait_status);
-	return json;
-}
-
-static json_t *reasons_json(const struct record *record)
-{
-	json_t *json = json_array();
-
-	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++)
-		if (record->reasons & 1U << kind)
-			json_push(&json, json_string(event_kind_name(kind)));
-	return json;
-}
-
-/* A root that exited is recorded late, but is listed ahead of the deaths that followed it. */
-static json_t *events_json(const struct record *record)
-{
-	const struct event *end = record->events + record->event_count, *root = record->events;
-	json_t *json = json_array();
-	bool root_due = true;
-
-	while (root < end && !root->root)
-		root++;
-	for (const struct event *event = record->events; event < end; event++) {
-		if (event->kind == EVENT_WORKER_DEATH && root < end && root_due)
-			json_push(&json, event_to_json(root, record->started_ns, true));
-		root_due &= event->kind != EVENT_WORKER_DEATH;
-		if (event != root)
-			json_push(&json, event_to_json(event, record->started_ns, true));
-	}
-	return json;
-}
-
-static void put_omissions(json_t **json, const struct record *record)
-{
-	json_t *by_kind = json_object();
-	json_int_t total = 0;
-
-	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
-		json_int_t count = (json_int_t)record->omitted_counts[kind];
-
-		if (count)
-			json_put(&by_kind, event_kind_name(kind), json_integer(count));
-		total += count;
-	}
-	json_extend(json, { "events_omitted", json_integer(total) },
-		    { "events_omitted_by_kind", by_kind });
-}
-
-static json_t *report_json(const struct run *run)
-{
-	static const char *const stops[] = { NULL, "policy", "timeout" };
-	const struct record *record = run->record;
-	char host[HOST_NAME_MAX + 1], user[USER_NAME_MAX];
-
-	host_name(host);
-	identity_user_name(getuid(), user);
-
-	json_t *json = json_members(
-		{ "schema", json_integer(REPORT_SCHEMA) },
-		{ "lease_id", json_text_or_null(run->lease ? run->lease->claim.id : NULL) },
-		{ "host", json_text_or_null(host) }, { "user", json_text(user) },
-		{ "note", json_text_or_null(run->note) }, { "command", command_json(run->command) },
-		{ "started_at", json_timestamp(record->started_wall_ns) },
-		{ "waited_s", json_seconds(record->waited_ns) },
-		{ "ran_s", json_seconds(record_ran_ns(record)) },
-		{ "attempt", json_integer(record->attempt) }, { "exit", exit_json(record) },
-		{ "stopped_by", json_text_or_null(stops[record->stop]) },
-		{ "verdict", json_text_or_null(verdict_name(record_verdict(record))) },
-		{ "reasons", reasons_json(record) },
-		{ "longest_blind_s",
-		  record->gpus.count ? json_seconds(record->longest_blind_ns) : json_null() },
-		{ "exit_source", json_text_or_null(record->exit_source) },
-		{ "exits_unknown",
-		  record->exit_source ? json_integer(record->exits_unknown) : json_null() });
-
-	bill_put_json(&json, record);
-	json_put(&json, "events", events_json(record));
-	put_omissions(&json, record);
-	return json;
-}
 
 void report_write(const struct run *run)
 {
 	if (!*run->report.path)
 		return;
 
-	scoped_json json_t *json = report_json(run);
+	scoped_json json_t *json = report_to_json(
+		run->record, run->lease ? run->lease->claim.id : NULL, run->note, run->command);
 	scoped_free char *text = json_render(json, true);
 	int r = text ? output_replace(&run->report, text) : -ENOMEM;
 

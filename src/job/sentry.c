@@ -1,7 +1,6 @@
 #include "job/sentry.h"
 
 #include "base/clock.h"
-#include "job/meter.h"
 #include "job/reaction.h"
 #include "job/report.h"
 #include "job/say.h"
@@ -12,74 +11,39 @@
 #define OWN_DRAIN_NS (10 * SEC)
 #define VAGUE_DRAIN_NS (2 * SEC)
 
-static struct scene scene_of(const struct sentry *sentry)
-{
-	return (struct scene){ sampler_snapshot(sentry->run->sampler), &sentry->census,
-			       &sentry->board, &sentry->run->policy->tolerance };
-}
-
-/* For a GPU's first and last samples. Energy costs 4 ms, and shows only in the report. */
-static unsigned int account_details(const struct sentry *sentry)
-{
-	return SAMPLE_HEALTH | (sentry->patrol.billed ? SAMPLE_ENERGY | SAMPLE_SENSORS : 0);
-}
-
 void sentry_open(struct sentry *sentry, const struct run *run)
 {
-	*sentry = (struct sentry){
-		.run = run,
-		.journal = { .record = run->record, .events = &run->events },
-		.leave_ns = NEVER,
-	};
+	*sentry = (struct sentry){ .run = run, .leave_ns = NEVER };
+	sentry->journal = herald_open(&sentry->herald, run->record, &run->events);
 	if (!run->lease)
 		return;
-	census_init(&sentry->census);
-	patrol_open(&sentry->patrol, run->sampler, &run->lease->machine);
-	sentry->patrol.billed = *run->report.path;
-	if (sentry->patrol.tripwire.error)
+	lookout_open(&sentry->lookout, run->sampler, &run->lease->machine, &run->lease->state,
+		     &run->policy->tolerance, *run->report.path);
+	if (sentry->lookout.patrol.tripwire.error)
 		say_in_passing(TONE_DOUBT,
 			       "cannot watch the device nodes (%s), so brief visits may go unseen; "
 			       "see the sysctls fs.inotify.max_user_instances and "
 			       "max_user_watches",
-			       strerror(sentry->patrol.tripwire.error));
-	/* What went wrong in the queue says nothing about the run. */
-	(void)sampler_take_fault(run->sampler);
+			       strerror(sentry->lookout.patrol.tripwire.error));
 }
 
 void sentry_begin(struct sentry *sentry, bool adopted)
 {
 	const struct run *run = sentry->run;
-	const struct record *record = run->record;
 
-	family_init(&sentry->family, record->job, adopted, run->sampler);
+	family_init(&sentry->family, run->record->job, adopted, run->sampler);
 	ending_init(&sentry->ending, &sentry->family, &sentry->journal, run->policy);
 	if (!run->lease)
 		return;
-
-	sentry->guard = (struct guard){
-		.journal = &sentry->journal,
-		.family = &sentry->family,
-		.claim = &run->lease->claim,
-		.follows = sentry->follows,
-	};
-	for (unsigned int i = 0; i < record->gpus.count; i++)
-		guard_add_gpu(&sentry->guard, record->gpus.gpus[i], clock_now_ns());
-	sentry->patrol.leased = sentry->guard.leased;
-	patrol_summon(&sentry->patrol, 0,
-		      account_details(sentry) | (sentry->claims ? SAMPLE_MODE : 0));
-}
-
-static void read_board(struct sentry *sentry)
-{
-	struct lease *lease = sentry->run->lease;
-
-	(void)board_read(&sentry->board, &lease->state, &lease->machine, false);
+	lookout_begin(&sentry->lookout, &sentry->journal, &sentry->family, &run->lease->claim);
+	if (sentry->claims)
+		lookout_summon(&sentry->lookout, SAMPLE_MODE);
 }
 
 static void claim(struct sentry *sentry, unsigned int gpu)
 {
 	struct lease *lease = sentry->run->lease;
-	const struct posting *holder = board_holder(&sentry->board, gpu);
+	const struct posting *holder = board_holder(&sentry->lookout.board, gpu);
 	struct gpu_set refused;
 	struct error error;
 
@@ -100,7 +64,7 @@ static void check_lease(struct sentry *sentry)
 {
 	struct lease *lease = sentry->run->lease;
 	struct gpu_set lost = gpu_set_minus(lease_mend(lease), sentry->lost);
-	struct gpu_set unclaimed = gpu_set_minus(sentry->guard.leased, lease->claim.gpus);
+	struct gpu_set unclaimed = gpu_set_minus(sentry->lookout.guard.leased, lease->claim.gpus);
 
 	sentry->lease_check_ns = clock_after(LEASE_CHECK_NS);
 	sentry->lost = gpu_set_or(sentry->lost, lost);
@@ -111,47 +75,9 @@ static void check_lease(struct sentry *sentry)
 
 	if (!sentry->claims || sentry->stage != SENTRY_WATCHING || !gpu_set_count(unclaimed))
 		return;
-	read_board(sentry);
+	lookout_read_board(&sentry->lookout);
 	gpu_set_foreach(gpu, unclaimed)
 		claim(sentry, gpu);
-}
-
-static void follow(struct sentry *sentry, const struct scene *scene)
-{
-	const struct snapshot *snapshot = scene->snapshot;
-
-	for (unsigned int i = 0; i < snapshot->usage_count; i++) {
-		const struct usage *usage = &snapshot->usages[i];
-
-		if (gpu_set_has(sentry->guard.leased, usage->gpu) ||
-		    usage_is_a_window(snapshot, usage) ||
-		    census_find(scene->census, usage->pid)->gone_ns ||
-		    guard_is_delegated(&sentry->guard, scene, usage->pid) ||
-		    guard_kinship(&sentry->guard, scene, usage) != KIN_OWN)
-			continue;
-		snapshot_copy(&sentry->run->lease->machine, snapshot);
-		record_add_gpu(sentry->run->record, snapshot, usage->gpu);
-		guard_add_gpu(&sentry->guard, usage->gpu, sentry->run->record->started_ns);
-		patrol_summon(&sentry->patrol, 0, account_details(sentry));
-		sentry->lease_check_ns = 0;
-	}
-}
-
-static void judge(struct sentry *sentry, const struct scene *scene)
-{
-	family_recognise(&sentry->family, scene->census, scene->snapshot);
-	if (sentry->follows)
-		follow(sentry, scene);
-	guard_judge(&sentry->guard, scene);
-	meter_read(&sentry->guard, scene);
-	if (sentry->stage == SENTRY_WATCHING)
-		react_to_visits(&sentry->guard, scene, sentry->run->policy, &sentry->ending);
-
-	sentry->patrol.leased = sentry->guard.leased;
-	sentry->patrol.load_interval_ns = guard_load_interval_ns(&sentry->guard);
-	/* To ask about a GPU that hangs blinds us for seconds, so it has to be one that we need. */
-	sentry->patrol.forgive = gpu_set_count(sentry->guard.blind) ||
-				 (sentry->follows && sentry->run->record->reasons);
 }
 
 /* How long after the job's end it is worth waiting for what is still on its GPUs. */
@@ -167,7 +93,7 @@ static int64_t drain_ns(const struct sentry *sentry, const struct scene *scene)
 
 		snapshot_foreach_usage(usage, scene->snapshot, gpu) {
 			const struct tenant *tenant = census_find(scene->census, usage->pid);
-			enum kinship kin = guard_kinship(&sentry->guard, scene, usage);
+			enum kinship kin = guard_kinship(&sentry->lookout.guard, scene, usage);
 
 			if (kin == KIN_OWN && !process_running(tenant->ref))
 				return OWN_DRAIN_NS;
@@ -183,51 +109,47 @@ static void drain(struct sentry *sentry, const struct scene *scene)
 	int64_t since_ns = clock_now_ns() - sentry->closed_ns;
 
 	sentry->stage = since_ns < drain_ns(sentry, scene) ? SENTRY_DRAINING : SENTRY_DONE;
-	patrol_summon(&sentry->patrol, clock_after(later(2 * MSEC, since_ns / 16)), 0);
+	patrol_summon(&sentry->lookout.patrol, clock_after(later(2 * MSEC, since_ns / 16)), 0);
 }
 
-static void take_snapshot(struct sentry *sentry)
+/* @guarded: the GPUs as they were before this scene. */
+static void answer_scene(struct sentry *sentry, struct gpu_set guarded)
 {
-	struct scene scene = scene_of(sentry);
+	struct lookout *lookout = &sentry->lookout;
+	struct scene scene = lookout_scene(lookout);
 
-	/* Whether a newcomer has a lease of its own bears on what it is to us. */
-	if (census_update(&sentry->census, scene.snapshot))
-		read_board(sentry);
-	if (sentry->stage != SENTRY_DRAINING)
-		judge(sentry, &scene);
-	/* While a summons stands, this sample was asked for before it. */
-	if (sentry->stage != SENTRY_WATCHING && sentry->patrol.summoned_ns == NEVER)
+	if (!gpu_set_equal(guarded, lookout->guard.leased)) {
+		snapshot_copy(&sentry->run->lease->machine, scene.snapshot);
+		sentry->lease_check_ns = 0;
+	}
+	if (sentry->stage == SENTRY_WATCHING)
+		react_to_visits(&lookout->guard, &scene, sentry->run->policy, &sentry->ending);
+	else if (lookout_was_heard(lookout))
 		drain(sentry, &scene);
 }
 
 static void break_off(struct sentry *sentry)
 {
 	if (sentry->stage == SENTRY_WATCHING || sentry->stage == SENTRY_LAST_LOOK)
-		guard_break_off(&sentry->guard);
+		guard_break_off(&sentry->lookout.guard);
 	sentry->stage = SENTRY_DONE;
 }
 
 static int64_t keep_watch(struct sentry *sentry)
 {
-	struct guard *guard = &sentry->guard;
+	struct guard *guard = &sentry->lookout.guard;
+	struct gpu_set guarded = guard->leased;
 	bool judging = sentry->stage != SENTRY_DRAINING;
-	struct error error;
-	int r = patrol_advance(&sentry->patrol, &error);
-	const char *fault = sampler_take_fault(sentry->run->sampler);
+	int r = lookout_advance(&sentry->lookout, judging);
 
-	if (judging && (fault || (r < 0 && r != -EAGAIN)))
-		guard_go_blind(guard, guard->leased, fault ?: error.text);
 	if (r == 0)
-		take_snapshot(sentry);
+		answer_scene(sentry, guarded);
 	if (clock_now_ns() >= sentry->lease_check_ns)
 		check_lease(sentry);
 
 	int64_t due_ns = judging ? guard_mind_gaps(guard, clock_now_ns()) : NEVER;
-	bool silent = clock_now_ns() - sentry->patrol.asked_ns > GUARD_BLIND_NS &&
-		      sampler_busy(sentry->run->sampler);
 
-	/* A driver that does not answer has told us all that it will. */
-	if (sentry->stage != SENTRY_WATCHING && (silent || (r < 0 && r != -EAGAIN)))
+	if (sentry->stage != SENTRY_WATCHING && lookout_is_in_vain(&sentry->lookout, r))
 		break_off(sentry);
 	return earlier(due_ns, sentry->lease_check_ns);
 }
@@ -246,7 +168,7 @@ static void see_job_gone(struct sentry *sentry)
 		sentry->run->record->ended_ns = sentry->closed_ns;
 	sentry->stage = sentry->run->lease ? SENTRY_LAST_LOOK : SENTRY_DONE;
 	sentry->lease_check_ns = 0;
-	patrol_summon(&sentry->patrol, 0, account_details(sentry));
+	lookout_summon(&sentry->lookout, 0);
 }
 
 bool sentry_advance(struct sentry *sentry)
@@ -284,7 +206,8 @@ void sentry_sleep(struct sentry *sentry, struct pollfd fds[SENTRY_CALLER_FDS], i
 	if (sentry->steward && sentry->stage == SENTRY_WATCHING)
 		deadline_ns = earlier(deadline_ns, steward_prepare(sentry->steward, stewards));
 	if (sentry->run->lease)
-		deadline_ns = earlier(deadline_ns, patrol_prepare(&sentry->patrol, patrols));
+		deadline_ns =
+			earlier(deadline_ns, patrol_prepare(&sentry->lookout.patrol, patrols));
 	clock_poll(all, ARRAY_SIZE(all), earlier(deadline_ns, sentry->due_ns));
 	memcpy(fds, all, SENTRY_CALLER_FDS * sizeof(*fds));
 	memcpy(sentry->steward_fds, stewards, sizeof(sentry->steward_fds));
@@ -304,7 +227,7 @@ void sentry_close(struct sentry *sentry)
 		break_off(sentry);
 		lease_release(run->lease);
 	}
-	sentry->journal.patient = true;
+	sentry->herald.patient = true;
 	if (sentry->steward)
 		steward_conclude(sentry->steward);
 	report_write(run);
@@ -313,10 +236,7 @@ void sentry_close(struct sentry *sentry)
 	if (sentry->steward)
 		steward_close(sentry->steward);
 	if (run->lease)
-		patrol_close(&sentry->patrol);
-	guard_clear(&sentry->guard);
-	board_clear(&sentry->board);
-	census_clear(&sentry->census);
+		lookout_close(&sentry->lookout);
 	overtime_clear(&sentry->overtime);
 	ending_clear(&sentry->ending);
 	family_clear(&sentry->family);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "job/ending.h"
-#include "job/guard.h"
+#include "job/herald.h"
+#include "job/lookout.h"
 #include "job/overtime.h"
-#include "job/patrol.h"
 #include "job/steward.h"
 
 #define SENTRY_CALLER_FDS 2
@@ -18,17 +18,14 @@ enum sentry_stage {
 
 struct sentry {
 	const struct run *run;
-	/* For a job that was there before us: guard the GPUs that it uses; claim them if free. */
-	bool follows, claims;
+	bool claims; /* For a job that was there before us: claim its GPUs if they are free. */
 
+	struct herald herald;
 	struct journal journal;
 	struct family family;
 	struct ending ending;
 	struct overtime overtime;
-	struct patrol patrol;
-	struct census census;
-	struct board board;
-	struct guard guard;
+	struct lookout lookout;	 /* Only with a lease. */
 	struct steward *steward; /* For the caller to set, for a job that we started. */
 	struct pollfd steward_fds[STEWARD_FDS];
 

@@ -17,7 +17,6 @@ int watch_run(const struct run *run, int signals_fd)
 	record->started_ns = clock_now_ns();
 	record->started_wall_ns = clock_wall_ns();
 	sentry_open(&sentry, run);
-	sentry.follows = !record->gpus.count;
 	sentry.claims = true;
 	sentry_begin(&sentry, false);
 

@@ -13,6 +13,12 @@ struct posting {
 	ino_t pulse_inode;
 };
 
+/* 0 if it is another PID namespace's. */
+static inline pid_t posting_pid(const struct posting *posting)
+{
+	return posting->local ? posting->claim.root.pid : 0;
+}
+
 struct board {
 	struct posting *postings; /* In the order of the queue. */
 	size_t count;

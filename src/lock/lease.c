@@ -186,7 +186,7 @@ struct gpu_set lease_mend(struct lease *lease)
 
 	if (lease_intact(lease))
 		return lost;
-	if (state_open(&ignored, &fresh) < 0)
+	if (state_open_at(lease->state.path, &ignored, &fresh) < 0)
 		return lease->claim.gpus;
 	state_close(&lease->state);
 	lease->state = fresh;
@@ -217,6 +217,36 @@ void lease_release(struct lease *lease)
 	lease->claim.gpus = (struct gpu_set){ 0 };
 }
 
+void lease_disown(struct lease *lease)
+{
+	for (unsigned int gpu = 0; gpu < GPU_MAX; gpu++)
+		close_fd(&lease->slot_fds[gpu]);
+	close_fd(&lease->pulse_fd);
+	state_close(&lease->state);
+}
+
+void lease_compose(const struct lease *lease, const struct gpu_list *gpus,
+		   struct variables *variables)
+{
+	char indices[4 * GPU_MAX], uuids[GPU_MAX * GPU_ID_MAX], state[PATH_MAX];
+	struct text index_list = TEXT(indices), uuid_list = TEXT(uuids);
+	const char *given = getenv(STATE_VARIABLE) ?: "";
+
+	for (unsigned int i = 0; lease && i < gpus->count; i++) {
+		const struct gpu_identity *gpu = &lease->machine.gpus[gpus->gpus[i]].is;
+
+		text_add(&index_list, "%s%u", i ? "," : "", gpus->gpus[i]);
+		text_add(&uuid_list, "%s%s", i ? "," : "", *gpu->uuid ? gpu->uuid : gpu->id);
+	}
+	/* A nested run has to find the same directory after the job has changed its own. */
+	if (lease && *given && *given != '/' && realpath(lease->state.path, state))
+		variables_set(variables, STATE_VARIABLE, state);
+	if (lease)
+		variables_set(variables, LEASE_VARIABLE, lease->claim.id);
+	variables_set(variables, "GPUDIBS_LEASE_GPUS", indices);
+	variables_set(variables, "GPUDIBS_LEASE_UUIDS", uuids);
+}
+
 const struct posting *lease_find_outer(const struct board *board, const char *id, pid_t pid)
 {
 	scoped(process_list_clear) struct process_list lineage = { 0 };
@@ -229,9 +259,11 @@ const struct posting *lease_find_outer(const struct board *board, const char *id
 
 	/*
 	 * Waiting for our own ancestor never ends, and the variable may not name it: sudo, tox and
-	 * env -i drop it, and a saved environment brings back that of a lease further out.
+	 * env -i drop it, and a saved environment brings back that of a lease further out. Our
+	 * own other leases are peers: each of our threads may want a GPU to itself.
 	 */
-	const struct posting *around = board_run_of(board, &lineage);
+	struct process_list ancestors = { lineage.refs + 1, lineage.count - 1 };
+	const struct posting *around = board_run_of(board, &ancestors);
 
 	return !named || (around && board_draws_from(board, &around->claim, named)) ? around
 										    : named;

@@ -1,6 +1,7 @@
 /* Our own claim and the locks behind it. Forks share them, and a program that is run does not. */
 #pragma once
 
+#include "base/variables.h"
 #include "lock/board.h"
 
 #define LEASE_VARIABLE "GPUDIBS_LEASE_ID"
@@ -35,6 +36,13 @@ struct gpu_set lease_mend(struct lease *lease);
 
 /* Gives back the GPUs or the place in the queue. The lease can be used again. */
 void lease_release(struct lease *lease);
+
+/* In a fork that is to have no part in it: closes its descriptors, and leaves it standing. */
+void lease_disown(struct lease *lease);
+
+/* Adds the variables that tell a job of its @gpus. @lease is NULL if it gets none. */
+void lease_compose(const struct lease *lease, const struct gpu_list *gpus,
+		   struct variables *variables);
 
 /* The lease that @pid runs inside: an ancestor's, unless @id names an unrelated one. */
 const struct posting *lease_find_outer(const struct board *board, const char *id, pid_t pid);

@@ -107,7 +107,7 @@ static int check_writable(int dir_fd)
 		       : 0;
 }
 
-static struct state locate(void)
+struct state state_locate(void)
 {
 	const char *path = secure_getenv(STATE_VARIABLE) ?: "";
 	scoped_free char *here = *path && *path != '/' ? get_current_dir_name() : NULL;
@@ -117,9 +117,22 @@ static struct state locate(void)
 	return state;
 }
 
+static struct state closed_at(const char *path)
+{
+	struct state state = STATE_CLOSED;
+
+	text_set(state.path, path);
+	return state;
+}
+
 int state_open(struct error *error, struct state *ret)
 {
-	scoped(state_close) struct state state = locate();
+	return state_open_at(state_locate().path, error, ret);
+}
+
+int state_open_at(const char *path, struct error *error, struct state *ret)
+{
+	scoped(state_close) struct state state = closed_at(path);
 	int r = state.root_fd = open_root(state.path);
 
 	if (r >= 0)
@@ -138,7 +151,12 @@ int state_open(struct error *error, struct state *ret)
 
 int state_open_to_read(struct error *error, struct state *ret)
 {
-	struct state state = locate();
+	return state_open_to_read_at(state_locate().path, error, ret);
+}
+
+int state_open_to_read_at(const char *path, struct error *error, struct state *ret)
+{
+	struct state state = closed_at(path);
 	scoped_fd int root_fd = open(state.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	if (root_fd >= 0)
@@ -152,7 +170,7 @@ int state_open_to_read(struct error *error, struct state *ret)
 
 int state_open_folder(const char *name, struct error *error, struct state *ret_state, int *ret_fd)
 {
-	struct state state = locate();
+	struct state state = state_locate();
 	scoped_fd int root_fd = open_root(state.path);
 	int fd = root_fd < 0 ? root_fd : open_shared(root_fd, name, OPEN_FLAGS | O_NOFOLLOW);
 

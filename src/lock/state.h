@@ -21,6 +21,13 @@ int state_open(struct error *error, struct state *ret);
 /* Creates nothing and locks nothing. If nobody has used the directory yet, it stays closed. */
 int state_open_to_read(struct error *error, struct state *ret);
 
+/* Closed, with the path that the environment gives it now. */
+struct state state_locate(void);
+
+/* The two above, at such a path. */
+int state_open_at(const char *path, struct error *error, struct state *ret);
+int state_open_to_read_at(const char *path, struct error *error, struct state *ret);
+
 /* Builds and opens only the folder @name, beside those two. @ret_state is closed, but has the path.
  */
 int state_open_folder(const char *name, struct error *error, struct state *ret_state, int *ret_fd);

@@ -1,6 +1,7 @@
 #include "proc/errand.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -26,13 +27,26 @@ static void *run(void *argument)
 	return NULL;
 }
 
+static bool spawn(struct errand *errand)
+{
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+
+	int r = pthread_create(&errand->thread, NULL, run, errand);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return r == 0;
+}
+
 struct errand *errand_start(void (*work)(void *data), void (*discard)(void *data), void *data)
 {
 	struct errand *errand = malloc(sizeof(*errand));
 
 	if (errand) {
 		*errand = (struct errand){ .work = work, .discard = discard, .data = data };
-		if (pthread_create(&errand->thread, NULL, run, errand) == 0)
+		if (spawn(errand))
 			return errand;
 	}
 	discard(data);
@@ -66,4 +80,13 @@ void *errand_finish(struct errand *errand, int64_t deadline_ns)
 	}
 	free(errand);
 	return data;
+}
+
+void errand_leave(struct errand *errand, int64_t deadline_ns)
+{
+	void (*discard)(void *data) = errand ? errand->discard : NULL;
+	void *data = errand_finish(errand, deadline_ns);
+
+	if (data)
+		discard(data);
 }

@@ -5,8 +5,14 @@
 
 struct errand;
 
-/* Takes over @data, even on failure. @discard frees it if nobody takes it back. */
+/*
+ * Takes over @data, even on failure. @discard frees it if nobody takes it back. The thread blocks
+ * all signals.
+ */
 struct errand *errand_start(void (*work)(void *data), void (*discard)(void *data), void *data);
 
 /* Ends @errand, which may be NULL. Gives its data back if the work is done by @deadline_ns. */
 void *errand_finish(struct errand *errand, int64_t deadline_ns);
+
+/* The same, but the data is discarded in any case. */
+void errand_leave(struct errand *errand, int64_t deadline_ns);

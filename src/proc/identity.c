@@ -116,3 +116,9 @@ char **identity_command(pid_t pid)
 		arguments[i] = string;
 	return arguments;
 }
+
+void host_name(char ret[HOST_NAME_MAX + 1])
+{
+	if (gethostname(ret, HOST_NAME_MAX + 1) < 0)
+		ret[0] = '\0';
+}

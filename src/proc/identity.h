@@ -1,6 +1,7 @@
 /* What people call a process and its owner. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -36,3 +37,6 @@ int identity_find_user(const char *user, uid_t *ret);
 
 /* The arguments of @pid as a NULL-ended array in one allocation, or NULL. */
 char **identity_command(pid_t pid);
+
+/* Empty if it cannot be read. */
+void host_name(char ret[HOST_NAME_MAX + 1]);

@@ -1,4 +1,4 @@
-#include "cli/obstacles.h"
+#include "job/obstacles.h"
 
 #include "base/clock.h"
 #include "job/event.h"

@@ -1,6 +1,6 @@
-#include "cli/status_view.h"
+#include "lock/status_json.h"
+
 #include "gpu/backend.h"
-#include "job/output.h"
 
 #define STATUS_SCHEMA 1
 
