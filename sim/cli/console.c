@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "driver/wire.h"
 #include "machine/mask.h"
+#include "machine/node.h"
 #include "machine/state.h"
 
 /* Returns 1 if the command is to go ahead, and 0 if it has been asked for help instead. */
@@ -42,7 +43,9 @@ int command_devices(int argc, char **argv, struct error *error)
 	state_read(&state, &world);
 
 	const struct machine *machine = &state.board->machine;
-	struct devices devices = mask_visible_devices(machine, world_absent_gpus(&world, machine));
+	struct devices devices =
+		mask_visible_devices(machine, world_absent_gpus(&world, machine) |
+						      node_absent_gpus(state.dir_fd, machine));
 
 	for (unsigned int i = 0; i < devices.count; i++)
 		printf("%u %s\n", devices.indices[i], machine->gpus[devices.indices[i]].id);

@@ -323,10 +323,18 @@ int command_use(int argc, char **argv, struct error *error)
 		return r;
 
 	state_read(&state, &world);
-	r = choose_gpus(&visit, &state.board->machine,
-			world_absent_gpus(&world, &state.board->machine), error);
+
+	const struct machine *machine = &state.board->machine;
+	uint64_t denied = world_absent_gpus(&world, machine);
+	uint64_t absent = node_absent_gpus(state.dir_fd, machine) & ~denied;
+
+	r = choose_gpus(&visit, machine, denied | absent, error);
 	if (r < 0)
 		return r;
+	if (visit.demand.gpus & absent)
+		return error_set(error, -ENOENT,
+				 "GPU %u has no device node here; see `gpudibs-sim devices`",
+				 gpu_set_next(visit.demand.gpus & absent, 0));
 
 	if (visit.name)
 		prctl(PR_SET_NAME, visit.name);

@@ -59,7 +59,7 @@ void tree_enter(struct tree *tree, const char *format, ...)
 
 void tree_write(struct tree *tree, const char *name, const char *format, ...)
 {
-	char content[2048];
+	char content[TREE_FILE_MAX];
 
 	format_arguments(content, format);
 	record(tree, create(tree->dir_fd, path_of(tree, name).text, 0444, content));
@@ -69,7 +69,7 @@ void tree_replace(struct tree *tree, const char *name, const char *format, ...)
 {
 	struct path path = path_of(tree, name);
 	int fd = tree->dir_fd;
-	char content[2048];
+	char content[TREE_FILE_MAX];
 
 	format_arguments(content, format);
 

@@ -1,6 +1,8 @@
 /* Writing many small files. The first failure sticks, so that a caller checks once, at the end. */
 #pragma once
 
+#define TREE_FILE_MAX 4096
+
 struct tree {
 	int dir_fd;
 	int result;

@@ -21,6 +21,7 @@ static struct {
 	struct state state;
 	atomic_uint users;
 	int control_fd;
+	uint64_t absent;
 	struct sim_device devices[GPU_MAX];
 } library = { .lock = PTHREAD_MUTEX_INITIALIZER, .state = STATE_CLOSED };
 
@@ -82,6 +83,7 @@ static enum sim_result enter(struct call *call, uint64_t gpus)
 {
 	library.state.counters->calls++;
 	call->machine = &library.state.board->machine;
+	call->absent = library.absent;
 
 	enum sim_result result = observe(call, gpus);
 
@@ -134,7 +136,7 @@ enum sim_result call_begin_on(struct call *call, struct sim_device *device)
 enum sim_result call_attach(struct call *call, unsigned int index, struct sim_device **ret)
 {
 	struct sim_device *device = &library.devices[index];
-	enum sim_result result = observe(call, card_around(index)) ?: select_gpu(call, index);
+	enum sim_result result = call->absent & GPU_BIT(index) ? SIM_NOT_FOUND : observe(call, card_around(index)) ?: select_gpu(call, index);
 
 	if (result)
 		return result;
@@ -181,6 +183,7 @@ static void open_nodes(const struct call *call)
 	uint64_t nvidia = machine_gpus_of(call->machine, VENDOR_NVIDIA);
 	int dir_fd = library.state.dir_fd;
 
+	library.absent = node_absent_gpus(dir_fd, call->machine);
 	library.control_fd = node_open(dir_fd, node_of_driver(VENDOR_NVIDIA));
 	for (unsigned int i = 0; i < GPU_MAX; i++)
 		library.devices[i] = (struct sim_device){ .init_fd = -1, .handle_fd = -1 };

@@ -17,6 +17,7 @@ struct call {
 	const struct machine *machine;
 	const struct gpu *gpu; /* This and the index are set for calls on a device. */
 	unsigned int index;
+	uint64_t absent; /* The GPUs whose nodes the library did not find when it started. */
 	struct world world;
 };
 

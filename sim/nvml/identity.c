@@ -14,7 +14,7 @@ enum sim_result nvmlDeviceGetIndex(struct sim_device *device, unsigned int *inde
 
 	/* That of an instance counts within its card. */
 	uint64_t peers = call.gpu->is_instance ? call.machine->gpus[call.gpu->parent].instances
-					       : ~UINT64_C(0);
+					       : ~call.absent;
 
 	*index = gpu_set_count(peers & (GPU_BIT(call.index) - 1));
 	return SIM_SUCCESS;

@@ -60,10 +60,10 @@ enum sim_result nvmlSystemGetDriverVersion(char *version, unsigned int size)
 				version, size);
 }
 
-/* NVIDIA's GPUs come first, so NVML's indices are the machine's. */
-static unsigned int count_gpus(const struct call *call)
+/* One that a cgroup denies is counted, and one with no node is not. */
+static uint64_t counted_gpus(const struct call *call)
 {
-	return gpu_set_count(machine_gpus_of(call->machine, VENDOR_NVIDIA));
+	return machine_gpus_of(call->machine, VENDOR_NVIDIA) & ~call->absent;
 }
 
 enum sim_result nvmlDeviceGetCount_v2(unsigned int *count)
@@ -72,7 +72,7 @@ enum sim_result nvmlDeviceGetCount_v2(unsigned int *count)
 	enum sim_result result = call_system(&call, count);
 
 	if (!result)
-		*count = count_gpus(&call);
+		*count = gpu_set_count(counted_gpus(&call));
 	return result;
 }
 
@@ -83,7 +83,10 @@ enum sim_result nvmlDeviceGetHandleByIndex_v2(unsigned int index, struct sim_dev
 
 	if (result)
 		return result;
-	return index < count_gpus(&call) ? call_attach(&call, index, device) : SIM_INVALID_ARGUMENT;
+	gpu_set_foreach(gpu, counted_gpus(&call))
+		if (index-- == 0)
+			return call_attach(&call, gpu, device);
+	return SIM_INVALID_ARGUMENT;
 }
 
 enum sim_result nvmlDeviceGetHandleByUUID(const char *uuid, struct sim_device **device)
@@ -112,8 +115,10 @@ enum sim_result nvmlDeviceGetHandleByPciBusId_v2(const char *address, struct sim
 	struct call call;
 	enum sim_result result = call_system(&call, address && device);
 
-	for (unsigned int i = 0; !result && i < count_gpus(&call); i++)
-		if (is_at(&call.machine->gpus[i], address))
-			return call_attach(&call, i, device);
-	return result ?: SIM_NOT_FOUND;
+	if (result)
+		return result;
+	gpu_set_foreach(gpu, counted_gpus(&call))
+		if (is_at(&call.machine->gpus[gpu], address))
+			return call_attach(&call, gpu, device);
+	return SIM_NOT_FOUND;
 }

@@ -90,7 +90,8 @@ static enum outcome start(void)
 	if (session.vendor == VENDOR_NVIDIA && world.faults.mismatch)
 		return OUTCOME_DRIVER_MISMATCH;
 
-	uint64_t absent = world_absent_gpus(&world, machine());
+	uint64_t absent = world_absent_gpus(&world, machine()) |
+			  node_absent_gpus(session.state.dir_fd, machine());
 	uint64_t cards = machine_gpus_of(machine(), session.vendor) & ~absent;
 	uint64_t opened = open_nodes(cards);
 

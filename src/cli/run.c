@@ -23,6 +23,11 @@ static int check_usage(const struct options *options, struct error *error)
 				 request->count ? "gpus"
 				 : request->ids ? "gpu-ids"
 						: "vendor");
+	if (options->no_lease && options->policy.fence)
+		return error_set(
+			error, -EINVAL,
+			"--fence keeps a job to its lease, and --no-lease takes none; leave "
+			"out one of them, or hide every GPU with --gpus none --fence");
 	if (options->no_gpus && request->ids)
 		return error_set(
 			error, -EINVAL,
@@ -75,6 +80,8 @@ static int attempt(struct run *run, const struct options *options, unsigned int 
 
 	if (status != 0)
 		return status;
+	if (run->fence && launch_plan_fence(run, &error) < 0)
+		return setup_fail(&error);
 	if (run->record->gpus.count) {
 		say_grant(run);
 	} else if (run->lease) {
@@ -130,10 +137,14 @@ static int run_main(const struct options *options)
 	}
 
 	scoped(setup_tear_down) struct run run;
+	struct fence fence;
 	bool leased = !options->no_lease && !options->no_gpus;
 
 	if (setup_run(&run, options, leased, process_ref_of(getpid()), &error) < 0 ||
 	    launch_check_means(run.policy, &error) < 0)
+		return setup_fail(&error);
+	run.fence = run.policy->fence ? &fence : NULL;
+	if (run.fence && launch_check_fence(&run, &error) < 0)
 		return setup_fail(&error);
 	run.command = options->operands;
 	run.hide_gpus = options->no_gpus;

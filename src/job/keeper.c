@@ -216,7 +216,7 @@ static int take_charge(struct keeper *keeper)
 	return 0;
 }
 
-static int start_job(struct keeper *keeper)
+static int start_job(struct keeper *keeper, struct error *error)
 {
 	scoped_fd int gate_fd = -1;
 	int r = launch_prepare(keeper->run);
@@ -226,7 +226,7 @@ static int start_job(struct keeper *keeper)
 	if (!await_start(keeper->link_fd))
 		_exit(0);
 	if (r == 0)
-		r = launch_start(keeper->run, &gate_fd);
+		r = launch_start(keeper->run, error, &gate_fd);
 	if (r < 0)
 		return r;
 
@@ -250,11 +250,14 @@ void keeper_run(const struct run *run, int link_fd, int signals_fd)
 		.group = getpgrp(),
 	};
 	struct sampler *sampler = run->sampler;
-	int r = start_job(&keeper);
+	struct error error = { "" };
+	int r = start_job(&keeper, &error);
 
 	if (r == 0) {
 		keep(&keeper);
 		conclude(&keeper);
+	} else if (*error.text) {
+		say(TONE_PLAIN, "%s", error.text);
 	} else {
 		say(TONE_PLAIN, "cannot start the job: %s; see ulimit -u and the free memory",
 		    strerror(-r));

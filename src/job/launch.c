@@ -85,6 +85,47 @@ int launch_check_means(const struct policy *policy, struct error *error)
 					     : r;
 }
 
+static int blame_fence(int r, struct error *error)
+{
+	struct error cause = *error;
+
+	return r < 0 ? error_set(error, r, "--fence: %.1000s", cause.text) : r;
+}
+
+int launch_check_fence(const struct run *run, struct error *error)
+{
+	int r = fence_init(run->fence, error)
+			?: fence_check_descriptors(run->fence, error)
+			?: fence_check(run->fence, error);
+
+	/* Most waiters never start the driver, so it is asked only where there is doubt. */
+	if (r < 0 || !run->sampler || fence_finds_nodes(run->fence))
+		return blame_fence(r, error);
+	return sampler_sample(run->sampler, SAMPLE_MODE, error)
+		       ?: blame_fence(
+				  fence_plan_any(run->fence, sampler_snapshot(run->sampler), error),
+				  error);
+}
+
+int launch_plan_fence(const struct run *run, struct error *error)
+{
+	const struct snapshot *machine = run->lease ? &run->lease->machine : NULL;
+
+	return blame_fence(fence_plan(run->fence, machine, &run->record->gpus, error), error);
+}
+
+/* Runtimes number the GPUs whose nodes they find. */
+static int write_fenced_mask(const struct run *run)
+{
+	scoped_free struct snapshot *view = malloc(sizeof(*view));
+	struct gpu_list gpus;
+
+	if (!view)
+		return -ENOMEM;
+	fence_view(&run->lease->machine, &run->record->gpus, view, &gpus);
+	return mask_write(view, &gpus, run->mask_form);
+}
+
 static int export_lease(const struct lease *lease, const struct gpu_list *gpus)
 {
 	scoped(variables_clear) struct variables variables = { 0 };
@@ -100,25 +141,47 @@ int launch_prepare(const struct run *run)
 	if (!run->lease && !run->hide_gpus)
 		return 0;
 
-	int r = run->lease ? mask_write(&run->lease->machine, gpus, run->mask_form)
-			   : mask_write_none();
+	int r = !run->lease  ? mask_write_none()
+		: run->fence ? write_fenced_mask(run)
+			     : mask_write(&run->lease->machine, gpus, run->mask_form);
 
 	return r < 0 ? r : export_lease(run->lease, gpus);
 }
 
-static bool needs_outfit(const struct policy *policy)
+/* What the job tells us at its gate. */
+struct outfitting {
+	int result;
+	struct error error;
+};
+
+static bool needs_outfit(const struct run *run)
 {
-	return policy->trace || policy->private_shm;
+	return run->fence || run->policy->private_shm || run->policy->trace;
 }
 
-static void outfit(const struct policy *policy, int gate_fd)
+static void outfit(const struct run *run, int gate_fd)
 {
-	int r = policy->private_shm ? shm_make_private(policy->private_shm_bytes) : 0;
+	const struct policy *policy = run->policy;
+	struct outfitting news = { 0 };
 
+	if (run->fence)
+		news.result = blame_fence(fence_raise(run->fence, &news.error), &news.error);
+	if (news.result == 0 && policy->private_shm)
+		news.result = shm_make_private(policy->private_shm_bytes, &news.error);
 	if (policy->trace)
 		tracer_invite();
-	if (send(gate_fd, &r, sizeof(r), MSG_NOSIGNAL) < 0 || r < 0)
+	if (send(gate_fd, &news, sizeof(news), MSG_NOSIGNAL) < 0 || news.result < 0)
 		_exit(EXIT_TROUBLE);
+}
+
+static int await_outfit(int gate_fd, struct error *error)
+{
+	struct outfitting news;
+
+	if (TEMP_FAILURE_RETRY(recv(gate_fd, &news, sizeof(news), MSG_WAITALL)) != sizeof(news))
+		return -ECHILD;
+	*error = news.error;
+	return news.result;
 }
 
 static _Noreturn void become_job(const struct run *run, const int gate[2])
@@ -128,8 +191,8 @@ static _Noreturn void become_job(const struct run *run, const int gate[2])
 	/* Should our parent die this instant, the front still has to know of us. */
 	run->record->job.pid = getpid();
 	close(gate[1]);
-	if (needs_outfit(run->policy))
-		outfit(run->policy, gate[0]);
+	if (needs_outfit(run))
+		outfit(run, gate[0]);
 	(void)!read(gate[0], &byte, 1);
 	if (run->caller_ignores_children)
 		sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
@@ -139,7 +202,7 @@ static _Noreturn void become_job(const struct run *run, const int gate[2])
 	_exit(status_of(errno));
 }
 
-int launch_start(const struct run *run, int *ret_gate_fd)
+int launch_start(const struct run *run, struct error *error, int *ret_gate_fd)
 {
 	struct record *record = run->record;
 	int gate[2];
@@ -161,10 +224,8 @@ int launch_start(const struct run *run, int *ret_gate_fd)
 	record->job = process_ref_of(pid);
 	close_fd(&its);
 
-	int r = needs_outfit(run->policy) ? -ECHILD : 0;
+	int r = needs_outfit(run) ? await_outfit(ours, error) : 0;
 
-	if (r < 0)
-		(void)!TEMP_FAILURE_RETRY(read(ours, &r, sizeof(r)));
 	if (r == 0)
 		*ret_gate_fd = take_fd(&ours);
 	return r;

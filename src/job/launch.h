@@ -11,15 +11,21 @@ int launch_check(const char *program, struct error *error);
 /* The same for --trace and --private-shm, which not every machine allows. */
 int launch_check_means(const struct policy *policy, struct error *error);
 
+/* The same for --fence, as far as can be told before the grant. */
+int launch_check_fence(const struct run *run, struct error *error);
+
+/* Fits the run's fence to the GPUs that it has been granted. */
+int launch_plan_fence(const struct run *run, struct error *error);
+
 /* Sets this process's environment to what the job is to see. */
 int launch_prepare(const struct run *run);
 
 /*
- * Forks the job and names it in the record, ready to be traced and with its own /dev/shm if those
- * were asked for. Once @ret_gate_fd is closed, it takes on the signal settings that our caller gave
- * us and runs its program.
+ * Forks the job and names it in the record: fenced, with its own /dev/shm and ready to be traced,
+ * if those were asked for. Once @ret_gate_fd is closed, it takes on the signal settings that our
+ * caller gave us and runs its program. @error is set only if a mount was the trouble.
  */
-int launch_start(const struct run *run, int *ret_gate_fd);
+int launch_start(const struct run *run, struct error *error, int *ret_gate_fd);
 
 /*
  * Reaps every child that has ended, tells @family and @scout if set, and records the job's end.

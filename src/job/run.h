@@ -3,6 +3,7 @@
 
 #include <signal.h>
 
+#include "gpu/fence.h"
 #include "gpu/sampler.h"
 #include "job/output.h"
 #include "job/record.h"
@@ -23,6 +24,7 @@ struct run {
 	/* For a job that we start. */
 	bool hide_gpus;
 	enum mask_form mask_form;
+	struct fence *fence; /* Or NULL. */
 	bool may_retry;
 	sigset_t caller_mask;
 	bool caller_ignores_children;

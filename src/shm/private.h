@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 /* Gives it to this process, which must have one thread. A size of 0 is half the memory. */
-int shm_make_private(uint64_t size_bytes);
+int shm_make_private(uint64_t size_bytes, struct error *error);
 
-/* Tries that in a child, and explains a refusal. */
+/* Tries that in a child. */
 int shm_check_private(uint64_t size_bytes, struct error *error);
