@@ -65,13 +65,13 @@ static int examine_descriptor(struct drm_holder *holder, int dir_fd, const char 
 	return 0;
 }
 
-static bool is_broker(const struct process *process)
+bool drm_is_broker(const char *name)
 {
 	static const char *const names[] = { "systemd", "systemd-logind", "elogind-daemon",
 					     "seatd" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (strcmp(process->name, names[i]) == 0)
+		if (strcmp(name, names[i]) == 0)
 			return true;
 	return false;
 }
@@ -102,7 +102,7 @@ static void examine(struct drm_holder *holder, int proc_fd)
 	holder->closed_to_us = r < 0 && (geteuid() != 0 || !is_going(holder->ref.pid));
 	if (holder->descriptor_count && process_read(holder->ref.pid, &process) == 0) {
 		holder->ref = process.ref;
-		holder->is_broker = is_broker(&process);
+		holder->is_broker = drm_is_broker(process.name);
 	}
 }
 

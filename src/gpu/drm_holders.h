@@ -33,6 +33,8 @@ struct drm_holder {
 	size_t descriptor_count;
 };
 
+bool drm_is_broker(const char *name);
+
 /* Every process, in order of pid. Zeroed, it knows none. */
 struct drm_holders {
 	struct drm_holder *all;

@@ -6,36 +6,33 @@
 #include "base/scoped.h"
 #include "base/text.h"
 
-/* The bare name is the toolkit's link stub. */
-#define NVML_SONAME "libnvidia-ml.so.1"
-
 #define LIST_SPARE_ENTRIES 64U
 #define LIST_MAX_ENTRIES 65536U
 #define LIST_TRIES 8
 
+size_t nvml_entry_size(const char *list, bool since_535_43, bool since_late_535)
+{
+	if (strstr(list, "_v3") && since_535_43 && !since_late_535)
+		return sizeof(struct nvml_process_early_535);
+	return strstr(list, "_v") ? sizeof(struct nvml_process_v2) : sizeof(struct nvml_process_v1);
+}
+
 static void find_lists(struct nvml_library *library, void *handle)
 {
 	static const char *const kinds[] = { "Compute", "Graphics", "MPSCompute" };
-	bool early_535 = dlsym(handle, "nvmlDeviceGetConfComputeMemSizeInfo") &&
-			 !dlsym(handle, "nvmlDeviceGetRunningProcessDetailList");
 	/* _v3 comes last: it says no more than _v2, and its size changed under the one name. */
-	const struct {
-		const char *suffix;
-		size_t entry_size;
-	} versions[NVML_LIST_VERSIONS] = {
-		{ "_v2", sizeof(struct nvml_process_v2) },
-		{ "", sizeof(struct nvml_process_v1) },
-		{ "_v3", early_535 ? sizeof(struct nvml_process_early_535)
-				   : sizeof(struct nvml_process_v2) },
-	};
+	static const char *const suffixes[NVML_LIST_VERSIONS] = { "_v2", "", "_v3" };
+	bool since_535_43 = dlsym(handle, NVML_IN_535_43);
+	bool since_late_535 = dlsym(handle, NVML_IN_LATE_535);
 	char symbol[64];
 
 	for (size_t list = 0; list < NVML_LIST_COUNT; list++) {
 		for (size_t i = 0; i < NVML_LIST_VERSIONS; i++) {
 			text_format(symbol, "nvmlDeviceGet%sRunningProcesses%s", kinds[list],
-				    versions[i].suffix);
+				    suffixes[i]);
 			library->lists[list][i].call = dlsym(handle, symbol);
-			library->lists[list][i].entry_size = versions[i].entry_size;
+			library->lists[list][i].entry_size =
+				nvml_entry_size(symbol, since_535_43, since_late_535);
 		}
 	}
 }

@@ -7,6 +7,13 @@
 #include "base/error.h"
 #include "gpu/nvml_abi.h"
 
+/* The bare name is the toolkit's link stub. */
+#define NVML_SONAME "libnvidia-ml.so.1"
+
+/* Symbols that tell a driver's age. */
+#define NVML_IN_535_43 "nvmlDeviceGetConfComputeMemSizeInfo"
+#define NVML_IN_LATE_535 "nvmlDeviceGetRunningProcessDetailList"
+
 enum nvml_list {
 	NVML_LIST_COMPUTE,
 	NVML_LIST_GRAPHICS,
@@ -41,6 +48,9 @@ int nvml_library_load(struct nvml_library *library, struct error *error);
 /* Returns an nvml_result. The entries are valid until the next call. */
 int nvml_library_list(struct nvml_library *library, struct nvml_device *device, enum nvml_list list,
 		      const struct nvml_process_v1 **ret, unsigned int *ret_count);
+
+/* The size of an entry of the function called @list, given which of those two symbols exist. */
+size_t nvml_entry_size(const char *list, bool since_535_43, bool since_late_535);
 
 /* Whether a driver of this version lists processes under the host's pids inside a container. */
 bool nvml_gives_host_pids(const char *version);
