@@ -435,6 +435,9 @@ void gpudibs_mutex_withdraw(struct gpudibs_mutex *mutex);
  */
 int gpudibs_mutex_unlock(struct gpudibs_mutex *mutex);
 
+/* The same, for work that is left half done: the next holder gets GPUDIBS_OWNER_DIED. */
+int gpudibs_mutex_abandon(struct gpudibs_mutex *mutex);
+
 /**
  * gpudibs_mutex_close() - Give up a handle, or do nothing for NULL.
  *

@@ -31,18 +31,16 @@ static int heed(void *data)
 	return 0;
 }
 
-static int refuse(const char *name, int64_t wait_ns, int code)
+static int refuse(const struct gpudibs_mutex *mutex, const char *name, int64_t wait_ns, int code)
 {
+	struct error error;
+
 	if (code == -ETIMEDOUT && wait_ns)
-		say(TONE_PLAIN, "the mutex '%s' was not free within %s", name,
-		    format_duration(wait_ns).text);
-	else if (code == -ETIMEDOUT)
-		say(TONE_PLAIN, "the mutex '%s' is not free", name);
-	else if (code == -EUSERS)
-		say(TONE_PLAIN, "the mutex '%s' has %u users already, which is its limit", name,
-		    MUTEX_SLOTS);
+		error_format(&error, "the mutex '%s' was not free within %s", name,
+			     format_duration(wait_ns).text);
 	else
-		say(TONE_PLAIN, "cannot lock the mutex '%s': %s", name, strerror(-code));
+		mutex_explain(mutex, code, &error);
+	say(TONE_PLAIN, "%s", error.text);
 	return code == -ETIMEDOUT ? EXIT_NOT_GRANTED : EXIT_TROUBLE;
 }
 
@@ -51,17 +49,17 @@ static int acquire(struct gpudibs_mutex *mutex, const char *name, int64_t wait_n
 {
 	scoped_fd int signals_fd = signals_open_endings();
 	struct waiting waiting = { name, wait_ns == NEVER, .signals_fd = signals_fd };
-	int r = mutex_lock_heeding(mutex,
-				   &(struct turn_wait){ clock_after(wait_ns), heed, &waiting });
+	struct turn_wait wait = { clock_after(wait_ns), heed, .data = &waiting };
+	int r = mutex_lock_heeding(mutex, &wait);
 	int signal = waiting.signal ?: signals_read(signals_fd, NULL);
 
 	/* News of a death is left for someone who will act on it. */
 	if (signal && r == 0)
-		mutex_unlock(mutex);
+		mutex_unlock(mutex, NULL);
 	if (signal)
 		return -signal;
 	if (r < 0)
-		return refuse(name, wait_ns, r);
+		return refuse(mutex, name, wait_ns, r);
 	if (r == 0)
 		return unsetenv(DIED_VARIABLE);
 
@@ -69,7 +67,7 @@ static int acquire(struct gpudibs_mutex *mutex, const char *name, int64_t wait_n
 		       "the last holder of the mutex '%s' died holding it, and may have left its "
 		       "work half done",
 		       name);
-	return setenv(DIED_VARIABLE, "1", 1) < 0 ? refuse(name, wait_ns, -errno) : 0;
+	return setenv(DIED_VARIABLE, "1", 1) < 0 ? refuse(mutex, name, wait_ns, -errno) : 0;
 }
 
 /* Whether work may be half done: the command's, or if that never ran, the last holder's. */
@@ -92,7 +90,7 @@ static int run_holding(struct gpudibs_mutex *mutex, const struct run *run)
 
 	/* To close it while holding it tells of a death. */
 	if (!leaves_a_death(run->record, status))
-		mutex_unlock(mutex);
+		mutex_unlock(mutex, NULL);
 	return status;
 }
 

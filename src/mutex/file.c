@@ -198,7 +198,7 @@ static int attach(struct mutex_file *file)
 	return 0;
 }
 
-static const char *explain(int code)
+const char *mutex_file_explain(int code)
 {
 	switch (-code) {
 	case EBADMSG:
@@ -242,7 +242,7 @@ int mutex_file_open(struct mutex_file *file, const char *name, bool all_users, s
 
 	if (r == 0 && (r = avoid_standard_streams(&file->dir_fd) ?: attach(file)) < 0)
 		error_format(error, "cannot use %s/" FOLDER "/%s: %s", state.path, file->name,
-			     explain(r));
+			     mutex_file_explain(r));
 	return r;
 }
 

@@ -26,6 +26,9 @@ int mutex_file_open(struct mutex_file *file, const char *name, bool all_users, s
 /* For a child of fork(), whose locks on the inherited descriptor would be its parent's. */
 int mutex_file_reopen(struct mutex_file *file);
 
+/* The cause and the remedy of a failure of those two. */
+const char *mutex_file_explain(int code);
+
 /* Stops counting as a user. The last removes a private file, unless it has a death to tell of. */
 void mutex_file_leave(struct mutex_file *file);
 void mutex_file_close(struct mutex_file *file);

@@ -1,6 +1,7 @@
 #include "mutex/mutex.h"
 
 #include <gpudibs.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -192,7 +193,7 @@ static struct seat *find_hold(const struct gpudibs_mutex *mutex)
 {
 	struct seat *seat = own_seats;
 
-	while (seat && !(seat->holds && seat->file->inode == mutex->file.inode &&
+	while (seat && !(seat->state == SEAT_HOLDS && seat->file->inode == mutex->file.inode &&
 			 seat->file->device == mutex->file.device))
 		seat = seat->next;
 	return seat;
@@ -205,34 +206,83 @@ int mutex_lock_heeding(struct gpudibs_mutex *mutex, const struct turn_wait *wait
 
 	if (r != 0)
 		return r;
-	if (find_hold(mutex))
-		return -EDEADLK;
-	return turn_barge(seat) ? 0 : turn_await(seat, mutex->fifo, wait);
+	if (!find_hold(mutex))
+		return turn_barge(seat) ? 0 : turn_await(seat, mutex->fifo, wait);
+	turn_withdraw(seat);
+	return -EDEADLK;
 }
 
 /* Out of line, so that the uncontended path has no frame to build. */
-static __attribute__((noinline)) int lock_slowly(struct gpudibs_mutex *mutex, int64_t timeout_ns)
+static __attribute__((noinline)) int lock_slowly(struct gpudibs_mutex *mutex, int64_t timeout_ns,
+						 mutex_fail_fn *fail, bool stays_in_line)
 {
-	struct turn_wait wait = { .deadline_ns = timeout_ns < 0 ? NEVER : clock_after(timeout_ns) };
+	struct turn_wait wait = { .deadline_ns = timeout_ns < 0 ? NEVER : clock_after(timeout_ns),
+				  .stays_in_line = stays_in_line };
+	int r = mutex_lock_heeding(mutex, &wait);
 
-	return mutex_lock_heeding(mutex, &wait);
+	return r < 0 ? fail(mutex, r) : r;
 }
 
-int mutex_lock(struct gpudibs_mutex *mutex, int64_t timeout_ns)
+int mutex_lock(struct gpudibs_mutex *mutex, int64_t timeout_ns, mutex_fail_fn *fail)
 {
 	struct seat *seat = find_seat(mutex);
 
-	return seat && !seat->holds && turn_barge(seat) ? 0 : lock_slowly(mutex, timeout_ns);
+	return seat && turn_barge(seat) ? 0 : lock_slowly(mutex, timeout_ns, fail, false);
 }
 
-int mutex_unlock(struct gpudibs_mutex *mutex)
+int mutex_wait(struct gpudibs_mutex *mutex, int64_t timeout_ns, mutex_fail_fn *fail)
+{
+	return lock_slowly(mutex, timeout_ns, fail, true);
+}
+
+void mutex_withdraw(struct gpudibs_mutex *mutex)
+{
+	struct seat *seat = find_seat(mutex);
+
+	if (seat)
+		turn_withdraw(seat);
+}
+
+int mutex_unlock(struct gpudibs_mutex *mutex, mutex_fail_fn *fail)
 {
 	struct seat *seat = find_hold(mutex);
 
 	if (!seat)
-		return -EPERM;
+		return fail ? fail(mutex, -EPERM) : -EPERM;
 	turn_end(seat);
 	return 0;
+}
+
+int mutex_abandon(struct gpudibs_mutex *mutex, mutex_fail_fn *fail)
+{
+	scoped_uncancellable int state = disable_cancellation();
+	struct seat *seat = find_hold(mutex);
+
+	if (!seat)
+		return fail(mutex, -EPERM);
+	leave_seats(false, seat->mutex);
+	return 0;
+}
+
+int mutex_explain(const struct gpudibs_mutex *mutex, int code, struct error *error)
+{
+	const char *name = strchr(mutex->file.name, '.') + 1;
+
+	switch (-code) {
+	case ETIMEDOUT:
+		return error_set(error, code, "the mutex '%s' is not free", name);
+	case EDEADLK:
+		return error_set(error, code, "this thread holds the mutex '%s' already", name);
+	case EPERM:
+		return error_set(error, code, "this thread does not hold the mutex '%s'", name);
+	case EUSERS:
+		return error_set(error, code,
+				 "the mutex '%s' has %u users already, which is its limit", name,
+				 MUTEX_SLOTS);
+	default:
+		return error_set(error, code, "cannot lock the mutex '%s': %s", name,
+				 mutex_file_explain(code));
+	}
 }
 
 void mutex_share_with_forks(struct gpudibs_mutex *mutex)

@@ -5,6 +5,12 @@
 
 #include "mutex/token.h"
 
+enum seat_state {
+	SEAT_IDLE,
+	SEAT_IN_LINE, /* Also between the slices of a wait. */
+	SEAT_HOLDS,
+};
+
 struct seat {
 	pthread_mutex_t reserved_for_token;
 
@@ -13,7 +19,8 @@ struct seat {
 	uint64_t ticket;
 	struct token token;
 	uint32_t tid; /* 0 once the token is untied. */
-	bool holds;
+	enum seat_state state;
+	uint64_t place; /* While it is in line. */
 
 	struct gpudibs_mutex *mutex;
 	struct seat *next; /* Of the same thread. */

@@ -46,7 +46,7 @@ static int try_to_take(struct seat *seat, bool thorough)
 		return -EAGAIN;
 	if (!atomic_compare_exchange_strong(word, &holder, seat->ticket))
 		return -EAGAIN;
-	seat->holds = true;
+	seat->state = SEAT_HOLDS;
 	return holder ? TURN_AFTER_DEATH : 0;
 }
 
@@ -124,17 +124,34 @@ static int stand_in_line(struct turn *turn, bool fifo, const struct turn_wait *w
 
 int turn_await(struct seat *seat, bool fifo, const struct turn_wait *wait)
 {
+	/* One that is back for another slice has been patient enough. */
+	if (seat->state == SEAT_IN_LINE)
+		fifo = true;
+	else
+		seat->place = waiters_join(seat);
+	seat->state = SEAT_IN_LINE;
+
 	struct turn turn = {
 		.seat = seat,
-		.self = waiters_join(seat),
+		.self = { seat->slot, seat->place },
 		.insist_ns = fifo ? 0 : NEVER,
 		.beat_ns = clock_after(WAITERS_BEAT_NS),
 	};
 	int r = stand_in_line(&turn, fifo, wait);
 
-	waiters_leave(seat);
 	/* If we have the mutex, whoever watches us has nothing to learn until we unlock. */
-	if (r < 0)
-		token_notify(seat->token);
+	if (r >= 0)
+		waiters_leave(seat);
+	else if (!wait->stays_in_line)
+		turn_withdraw(seat);
 	return r;
+}
+
+void turn_withdraw(struct seat *seat)
+{
+	if (seat->state != SEAT_IN_LINE)
+		return;
+	seat->state = SEAT_IDLE;
+	waiters_leave(seat);
+	token_notify(seat->token);
 }

@@ -20,17 +20,17 @@ static bool is_running(const struct mutex_file *file, unsigned int slot, int64_t
 	       token_lives(token_of(file, slot));
 }
 
-struct waiter waiters_join(const struct seat *seat)
+uint64_t waiters_join(const struct seat *seat)
 {
 	struct mutex_shared *shared = seat->file->shared;
 	struct mutex_slot *slot = &shared->slots[seat->slot];
-	struct waiter self = { seat->slot, atomic_fetch_add(&shared->serial, 1) + 1 };
+	uint64_t place = atomic_fetch_add(&shared->serial, 1) + 1;
 
 	/* Relaxed: read only by those who have loaded the place, whose store releases them. */
 	atomic_store_explicit(&slot->insists, false, memory_order_relaxed);
 	atomic_store_explicit(&slot->seen_wall_ns, clock_wall_ns(), memory_order_relaxed);
-	atomic_store(&slot->place, self.place);
-	return self;
+	atomic_store(&slot->place, place);
+	return place;
 }
 
 struct waiter waiters_check_in(const struct mutex_file *file, struct waiter self)

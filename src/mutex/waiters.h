@@ -14,7 +14,7 @@ struct waiter {
 	uint64_t place; /* 0 for nobody. */
 };
 
-struct waiter waiters_join(const struct seat *seat);
+uint64_t waiters_join(const struct seat *seat); /* Returns its place. */
 void waiters_leave(const struct seat *seat);
 
 /* Says that @self still runs, and returns the nearest waiter ahead that does. */

@@ -8,7 +8,8 @@
  *   - nobody needs the beat to wake, unless a process died in the middle of waking others.
  *
  * The gate and the timers only choose between barging, waiting and giving up, so any choice is
- * allowed here. A waiter's search of the line is one step. Each BUG_ must be caught.
+ * allowed here. A wait in slices is one that wakes early. A waiter's search of the line is one step.
+ * Each BUG_ must be caught.
  *
  * Given with -D: there are N processes, which lock ROUNDS times. The first VICTIMS of them may
  * crash, CRASHES times in all, and have SUCCESSORS or not. The first IMPATIENT have a deadline.

@@ -19,6 +19,9 @@ static void bad_arguments_are_errors(void)
 	expect(mutex == NULL, true);
 	expect(gpudibs_mutex_lock(NULL, 0), -EINVAL);
 	expect(gpudibs_mutex_unlock(NULL), -EINVAL);
+	expect(gpudibs_mutex_wait(NULL, 0), -EINVAL);
+	expect(gpudibs_mutex_abandon(NULL), -EINVAL);
+	gpudibs_mutex_withdraw(NULL);
 	gpudibs_mutex_close(NULL);
 
 	for (const char **odd = (const char *[]){ name + 1, "..", "a b\n\xff", NULL }; *odd;
@@ -207,6 +210,104 @@ static void a_greedy_holder_starves_nobody(void)
 	finish_process(waiter);
 }
 
+static void expect_failure(int got, int wanted, const char *words)
+{
+	expect(got, wanted);
+	expect(strstr(gpudibs_last_error(), words) != NULL, true);
+}
+
+static void failures_are_put_into_words(void)
+{
+	struct gpudibs_mutex *mutex = NULL;
+
+	expect_failure(gpudibs_mutex_open("a/b", 0, &mutex), -EINVAL, "or hold a /");
+	expect_failure(gpudibs_mutex_lock(NULL, 0), -EINVAL, "null pointer");
+	expect(gpudibs_mutex_open("a.b", 0, &mutex), 0);
+	expect_failure(gpudibs_mutex_unlock(mutex), -EPERM, "does not hold the mutex 'a.b'");
+	expect(gpudibs_mutex_wait(mutex, 0), 0);
+	expect_failure(gpudibs_mutex_wait(mutex, 0), -EDEADLK, "holds the mutex 'a.b' already");
+	expect(gpudibs_mutex_unlock(mutex), 0);
+	start_holder(mutex);
+	expect_failure(gpudibs_mutex_lock(mutex, 0), -ETIMEDOUT, "the mutex 'a.b' is not free");
+}
+
+static void *sign_in_by_slices(void *mutex)
+{
+	unsigned int number = ++stage->ready;
+	int r;
+
+	while ((r = gpudibs_mutex_wait(mutex, number * MSEC)) == -ETIMEDOUT)
+		stage->entries++;
+	expect(r, 0);
+	stage->guarded = 10 * stage->guarded + number;
+	expect(gpudibs_mutex_unlock(mutex), 0);
+	return NULL;
+}
+
+/* The first has the shortest slices, and would be the first to lose its place. */
+static void slices_keep_the_place_in_line(void)
+{
+	struct gpudibs_mutex *mutex = open_mutex();
+	pthread_t threads[4];
+
+	for (int tries = 1; stage->guarded != 1234; tries++) {
+		expect(tries <= 3, true);
+		stage->ready = 0;
+		stage->guarded = 0;
+		expect(gpudibs_mutex_lock(mutex, 0), 0);
+		for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
+			threads[i] = start_thread(i == 3 ? sign_in : sign_in_by_slices, mutex);
+			await(count_waiters() > i);
+		}
+		stage->entries = 0;
+		await(stage->entries > 10);
+		expect(gpudibs_mutex_unlock(mutex), 0);
+		for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+			finish_thread(threads[i]);
+	}
+}
+
+static void a_kept_place_ends_with_a_withdrawal_or_a_lock(void)
+{
+	struct gpudibs_mutex *mutex = open_mutex();
+	pid_t holder = start_holder(mutex);
+
+	gpudibs_mutex_withdraw(mutex);
+	expect(gpudibs_mutex_wait(mutex, 0), -ETIMEDOUT);
+	expect(gpudibs_mutex_wait(mutex, 0), -ETIMEDOUT);
+	expect(count_waiters(), 1);
+	gpudibs_mutex_withdraw(mutex);
+	expect(count_waiters(), 0);
+
+	expect(gpudibs_mutex_wait(mutex, 0), -ETIMEDOUT);
+	expect(gpudibs_mutex_lock(mutex, 0), -ETIMEDOUT);
+	expect(count_waiters(), 0);
+
+	expect(gpudibs_mutex_wait(mutex, 0), -ETIMEDOUT);
+	kill_process(holder);
+	expect(gpudibs_mutex_lock(mutex, PATIENCE_NS), GPUDIBS_OWNER_DIED);
+	expect(count_waiters(), 0);
+	gpudibs_mutex_withdraw(mutex);
+	expect(gpudibs_mutex_unlock(mutex), 0);
+}
+
+static void to_abandon_it_is_a_death(void)
+{
+	struct gpudibs_mutex *mutex = open_mutex();
+
+	expect(gpudibs_mutex_abandon(mutex), -EPERM);
+	expect(gpudibs_mutex_lock(mutex, 0), 0);
+
+	pid_t waiter = start_waiter(mutex);
+
+	expect(gpudibs_mutex_abandon(open_mutex()), 0);
+	finish_process(waiter);
+	expect(stage->deaths_told, 1);
+	expect(gpudibs_mutex_lock(mutex, 0), 0);
+	expect(gpudibs_mutex_abandon(mutex), 0);
+	expect(gpudibs_mutex_lock(mutex, 0), GPUDIBS_OWNER_DIED);
+}
+
 const struct trial contract_trials[] = {
 	TRIAL(bad_arguments_are_errors),
 	TRIAL(only_the_locking_thread_holds_it),
@@ -215,5 +316,9 @@ const struct trial contract_trials[] = {
 	TRIAL(neither_signals_nor_cancellation_end_a_wait),
 	TRIAL(waiters_are_served_in_order),
 	TRIAL(a_greedy_holder_starves_nobody),
+	TRIAL(failures_are_put_into_words),
+	TRIAL(slices_keep_the_place_in_line),
+	TRIAL(a_kept_place_ends_with_a_withdrawal_or_a_lock),
+	TRIAL(to_abandon_it_is_a_death),
 	{ 0 },
 };
