@@ -5,31 +5,36 @@ list_sources(sources .)
 add_library(gpudibs_api OBJECT ${sources})
 target_link_libraries(gpudibs_api PRIVATE gpudibs_core)
 
-set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/gpudibs.map)
-add_library(gpudibs_shared SHARED $<TARGET_OBJECTS:gpudibs_api>)
-target_link_libraries(gpudibs_shared PRIVATE gpudibs_core)
-# Never unloaded, because a thread that has used a mutex calls into it on its way out.
-target_link_options(gpudibs_shared PRIVATE
-  LINKER:--version-script=${version_script} LINKER:--as-needed LINKER:-z,nodelete)
-set_target_properties(gpudibs_shared PROPERTIES
-  EXPORT_NAME gpudibs VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
-
-string(REGEX MATCH "\\.a$" jansson_is_static "${JANSSON_LIBRARY}")
-if(NOT jansson_is_static)
+if(JANSSON_LIBRARY MATCHES "\\.a$")
+  set(jansson_copy jansson.a)
+  add_custom_command(OUTPUT jansson.a
+    COMMAND ${CMAKE_OBJCOPY} --redefine-sym stdin=no_stdin ${JANSSON_LIBRARY} jansson.a
+    DEPENDS ${JANSSON_LIBRARY} VERBATIM)
+else()
   set(private_libraries -ljansson)
 endif()
 
 # In an archive, hidden symbols still clash with the program's. Within one object they can be local.
 add_custom_command(OUTPUT gpudibs.o
-  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o whole.o
-    $<TARGET_OBJECTS:gpudibs_api> $<TARGET_FILE:gpudibs_core> $<TARGET_FILE:gpudibs_base>
-    $<$<BOOL:${jansson_is_static}>:${JANSSON_LIBRARY}>
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o whole.o $<TARGET_OBJECTS:gpudibs_api>
+    $<TARGET_FILE:gpudibs_core> $<TARGET_FILE:gpudibs_base> ${jansson_copy}
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=gpudibs_* whole.o gpudibs.o
-  DEPENDS gpudibs_api $<TARGET_OBJECTS:gpudibs_api> gpudibs_core gpudibs_base
+  DEPENDS gpudibs_api $<TARGET_OBJECTS:gpudibs_api> gpudibs_core gpudibs_base ${jansson_copy}
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(gpudibs_static STATIC gpudibs.o)
 target_link_libraries(gpudibs_static INTERFACE -pthread ${CMAKE_DL_LIBS} ${private_libraries})
 set_target_properties(gpudibs_static PROPERTIES EXPORT_NAME static LINKER_LANGUAGE C)
+
+set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/gpudibs.map)
+add_library(gpudibs_shared SHARED gpudibs.o)
+# Or both would make that object at once.
+add_dependencies(gpudibs_shared gpudibs_static)
+target_link_libraries(gpudibs_shared PRIVATE -pthread ${CMAKE_DL_LIBS} ${private_libraries})
+# Never unloaded, because a thread that has used it calls into it on its way out.
+target_link_options(gpudibs_shared PRIVATE
+  LINKER:--version-script=${version_script} LINKER:--as-needed LINKER:-z,nodelete)
+set_target_properties(gpudibs_shared PROPERTIES EXPORT_NAME gpudibs LINKER_LANGUAGE C
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
 
 set_target_properties(gpudibs_shared gpudibs_static PROPERTIES OUTPUT_NAME gpudibs)
 foreach(library gpudibs_shared gpudibs_static)

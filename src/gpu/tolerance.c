@@ -92,6 +92,16 @@ int tolerance_add(struct tolerance *tolerance, const char *rule, struct error *e
 	return add_rule(tolerance, name, UID_UNKNOWN, 0, error);
 }
 
+int tolerance_add_lines(struct tolerance *tolerance, const char *lines, struct error *error)
+{
+	scoped_free char *copy = strdup(lines);
+	int r = copy ? 0 : error_set(error, -ENOMEM, "out of memory");
+
+	for (char *rest = copy; rest;)
+		r = tolerance_add(tolerance, text_trim(strsep(&rest, "\n")), error) ?: r;
+	return r;
+}
+
 void tolerance_clear(struct tolerance *tolerance)
 {
 	for (size_t i = 0; i < tolerance->count; i++)

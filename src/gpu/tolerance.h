@@ -20,6 +20,9 @@ struct tolerance {
 
 /* GLOB, user:USER, pid:PID, memory:SIZE or none. */
 int tolerance_add(struct tolerance *tolerance, const char *rule, struct error *error);
+
+/* One rule to a line. It takes all the good ones, and fails as the last bad one does. */
+int tolerance_add_lines(struct tolerance *tolerance, const char *lines, struct error *error);
 void tolerance_clear(struct tolerance *tolerance);
 
 /* How much unexplained memory a GPU may have. */

@@ -69,9 +69,7 @@ static void check_lease(struct sentry *sentry)
 	sentry->lease_check_ns = clock_after(LEASE_CHECK_NS);
 	sentry->lost = gpu_set_or(sentry->lost, lost);
 	if (gpu_set_count(lost))
-		journal_add_for_gpus(&sentry->journal, EVENT_LEASE_LOST, lost,
-				     "its files in the state directory were deleted, and it was "
-				     "taken or could not be put back");
+		journal_add_for_gpus(&sentry->journal, EVENT_LEASE_LOST, lost, LEASE_LOST_REASON);
 
 	if (!sentry->claims || sentry->stage != SENTRY_WATCHING || !gpu_set_count(unclaimed))
 		return;

@@ -31,6 +31,9 @@ int lease_take(struct lease *lease, struct gpu_set gpus, struct gpu_set *refused
 /* Whether everything that we put in the state directory is still there. */
 bool lease_intact(const struct lease *lease);
 
+#define LEASE_LOST_REASON \
+	"its files in the state directory were deleted, and it was taken or could not be put back"
+
 /* Puts back what somebody has deleted. Returns the GPUs that have not been ours alone. */
 struct gpu_set lease_mend(struct lease *lease);
 

@@ -26,12 +26,9 @@ static bool holder_tolerates(const struct scene *scene, const struct claim *hold
 {
 	scoped(tolerance_clear) struct tolerance tolerance = { 0 };
 	struct scene as_holder = *scene;
-	char rules[CLAIM_RULES_MAX], *rest = rules;
 	struct error ignored;
 
-	text_set(rules, holder->tolerates);
-	while (rest)
-		(void)tolerance_add(&tolerance, strsep(&rest, "\n"), &ignored);
+	(void)tolerance_add_lines(&tolerance, holder->tolerates, &ignored);
 	as_holder.tolerance = &tolerance;
 	return occupancy_tolerates(&as_holder, usage);
 }

@@ -1,0 +1,165 @@
+#include "api/request.h"
+
+#include "api/call.h"
+#include "gpu/backend.h"
+
+struct gpudibs_request {
+	struct wish wish;
+};
+
+/* One for all requests, which is never held at a fork. */
+static pthread_mutex_t requests_lock = PTHREAD_MUTEX_INITIALIZER;
+
+#define EDITING           \
+	FORKS_HELD(hold); \
+	LOCKED(&requests_lock)
+
+void wish_copy(const struct gpudibs_request *request, struct wish *ret)
+{
+	EDITING;
+
+	*ret = request ? request->wish : (struct wish){ 0 };
+}
+
+struct request wish_to_request(const struct wish *wish)
+{
+	return (struct request){
+		.count = wish->count,
+		.ids = *wish->ids ? wish->ids : NULL,
+		.vendor = *wish->vendor ? wish->vendor : NULL,
+		.ignore_mask = wish->ignore_mask,
+	};
+}
+
+int gpudibs_request_new(struct gpudibs_request **ret)
+{
+	if (!ret)
+		return failure_null();
+
+	struct gpudibs_request *request = calloc(1, sizeof(*request));
+
+	if (!request)
+		return failure_memory();
+	*ret = request;
+	return 0;
+}
+
+void gpudibs_request_free(struct gpudibs_request *request)
+{
+	free(request);
+}
+
+int gpudibs_request_set_gpus(struct gpudibs_request *request, unsigned int count)
+{
+	EDITING;
+
+	if (!request)
+		return failure_null();
+	if (!count)
+		return failure_set(-EINVAL,
+				   "a lease is of one GPU or more; for the GPU numbered 0, "
+				   "give that as its id");
+	request->wish.count = count;
+	return 0;
+}
+
+int gpudibs_request_set_gpu_ids(struct gpudibs_request *request, const char *list)
+{
+	EDITING;
+
+	if (!request)
+		return failure_null();
+	if (list && (!*list || strlen(list) >= sizeof(request->wish.ids)))
+		return failure_set(-EINVAL, "the list of GPUs is %s; write it like 0,2-3",
+				   *list ? "too long" : "empty");
+	text_set(request->wish.ids, list ?: "");
+	return 0;
+}
+
+int gpudibs_request_set_vendor(struct gpudibs_request *request, const char *vendor)
+{
+	EDITING;
+
+	if (!request)
+		return failure_null();
+	if (vendor && backend_find(vendor) < 0)
+		return failure_set(-EINVAL, "'%.64s' is not a vendor; use nvidia, amd or intel",
+				   vendor);
+	text_set(request->wish.vendor, vendor ?: "");
+	return 0;
+}
+
+int gpudibs_request_set_ignore_mask(struct gpudibs_request *request, int ignore)
+{
+	EDITING;
+
+	if (!request)
+		return failure_null();
+	request->wish.ignore_mask = ignore;
+	return 0;
+}
+
+int gpudibs_request_set_for_children(struct gpudibs_request *request, int for_children)
+{
+	EDITING;
+
+	if (!request)
+		return failure_null();
+	request->wish.for_children = for_children;
+	return 0;
+}
+
+int gpudibs_request_set_export(struct gpudibs_request *request, const char *form)
+{
+	bool uuid = form && strcasecmp(form, "uuid") == 0;
+	EDITING;
+
+	if (!request)
+		return failure_null();
+	if (form && !uuid && strcasecmp(form, "index") != 0)
+		return failure_set(-EINVAL, "'%.64s' is not a form of mask; use index or uuid",
+				   form);
+	request->wish.form = !form ? MASK_DEFAULT : uuid ? MASK_UUID : MASK_INDEX;
+	return 0;
+}
+
+int gpudibs_request_set_note(struct gpudibs_request *request, const char *note)
+{
+	EDITING;
+
+	if (!request)
+		return failure_null();
+	text_set(request->wish.note, note ?: "");
+	return 0;
+}
+
+static int append_rules(struct wish *wish, const char *rules)
+{
+	EDITING;
+	struct text all = { wish->tolerates, sizeof(wish->tolerates), strlen(wish->tolerates) };
+
+	if (all.length + strlen(rules) + 1 >= all.size)
+		return failure_set(-E2BIG, "there are too many rules; tolerate by user or by name");
+	text_separate(&all, "\n");
+	text_add(&all, "%s", rules);
+	return 0;
+}
+
+int gpudibs_request_tolerate(struct gpudibs_request *request, const char *rule)
+{
+	UNCANCELLED;
+
+	if (!request || !rule)
+		return failure_null();
+
+	scoped(tolerance_clear) struct tolerance trial = { 0 };
+	scoped_free char *lines = strdup(rule);
+	struct error error;
+
+	if (!lines)
+		return failure_memory();
+	for (char *comma = lines; (comma = strchr(comma, ','));)
+		*comma = '\n';
+	return failure_pass(tolerance_add_lines(&trial, lines, &error), &error)
+		       ?: append_rules(&request->wish, lines);
+}
