@@ -294,9 +294,10 @@ void gpudibs_guard_free(struct gpudibs_guard *guard);
 struct gpudibs_workers;
 
 /**
- * gpudibs_workers_new() - Make a watchdog for children of this process. It never reaps one.
+ * gpudibs_workers_new() - Make a watchdog for descendants of this process. It never reaps one.
  *
- * In a child of fork(), calls on it fail with -ECHILD, and it can only be freed.
+ * It has a thread, which blocks all signals and gathers evidence from now on. In a child of fork(),
+ * calls on it fail with -ECHILD, and to free it does nothing.
  */
 int gpudibs_workers_new(struct gpudibs_workers **ret);
 void gpudibs_workers_free(struct gpudibs_workers *workers);
@@ -304,8 +305,10 @@ void gpudibs_workers_free(struct gpudibs_workers *workers);
 /**
  * gpudibs_workers_add() - Add all of @pids to @group, or none.
  * @group: Any number that the caller likes, such as the address of a loader.
+ * @count: May be 0, which only makes the group.
  *
- * Return: 0, -ECHILD if one is not a child of this process, or -EEXIST if it is watched already.
+ * Return: 0; -ECHILD if one is no descendant of this process, or has been reaped already; -EEXIST
+ * if it is watched already; or -EINVAL if it is not positive.
  */
 int gpudibs_workers_add(struct gpudibs_workers *workers, uint64_t group, const pid_t *pids,
 			size_t count);
@@ -313,32 +316,44 @@ int gpudibs_workers_add(struct gpudibs_workers *workers, uint64_t group, const p
 /* Stops watching @group, and drops its unread deaths. -ENOENT if there is no such group. */
 int gpudibs_workers_forget(struct gpudibs_workers *workers, uint64_t group);
 
-/* Polls readable when gpudibs_workers_check() may have something to give. */
+/* Polls readable while gpudibs_workers_check() has something to give. Do not read or close it. */
 int gpudibs_workers_get_fd(struct gpudibs_workers *workers);
 
 /**
- * gpudibs_workers_check() - Learn of one non-zero exit or fatal signal. Never waits.
+ * gpudibs_workers_check() - Learn of one non-zero exit or fatal signal. Never waits for one.
  * @ret_group: Receives the worker's group, unless it is NULL.
  * @ret: Receives a "worker_death", for gpudibs_event_free().
  *
- * Each death is given once, and the others of its group stay watched.
+ * Each death is given once, earliest first, and the others of its group stay watched. Before Linux
+ * 6.15, a worker that is reaped before it is seen is a death with no wait status, even if it exited
+ * with 0: forget a group before it is meant to end.
  *
  * Return: 1 with a death, or 0 if there is none.
  */
 int gpudibs_workers_check(struct gpudibs_workers *workers, uint64_t *ret_group,
 			  struct gpudibs_event **ret);
 
+/* An earlier handler gets each fault first, and may recover from it, as a JVM's or a GC's does. */
+#define GPUDIBS_WORKER_RESUME_FAULTS (1U << 0)
+
 /**
  * gpudibs_worker_install_handlers() - In a worker: handle SIGSEGV, SIGBUS and SIGTERM.
- * @flags: 0.
+ * @flags: 0 or GPUDIBS_WORKER_RESUME_FAULTS, which stays in force once it has been given.
  *
  * The handlers unlink the segments that this process owns or has registered, call the handlers
- * that were there before, and die of the same signal. SIGTERM from the parent is an exit with 0.
- * They survive a stack overflow of each thread that has made this call.
+ * that were there before, and die of the same signal. SIGTERM from the parent unlinks, calls no
+ * other handler, and exits with 0; from others it stays ignored if it was. They survive a stack
+ * overflow of each thread that has made this call, which may be repeated.
  */
 int gpudibs_worker_install_handlers(unsigned int flags);
 
-/* Has the handlers unlink a segment that was made otherwise, named as for shm_open(); or not. */
+/* SIGTERM from @pid counts as the parent's too, for a worker that a fork server made. 0: nobody. */
+int gpudibs_worker_set_parent(pid_t pid);
+
+/*
+ * Has the handlers unlink a segment that is made otherwise, named as for shm_open(); or no longer,
+ * which is -ENOENT if it was not registered. A child of fork() starts with none.
+ */
 int gpudibs_worker_register_segment(const char *name);
 int gpudibs_worker_unregister_segment(const char *name);
 
@@ -351,27 +366,39 @@ struct gpudibs_shm;
  * @flags: 0.
  *
  * The caller owns the segment. Its name goes when the owner closes it, and is reclaimed if the
- * owner is killed. Those who have it open keep the memory. A child of fork() does not own it.
+ * owner ends or calls exec first. Those who have it open keep the memory. A child of fork() can use
+ * the handle, and does not own the segment. No handle keeps a descriptor.
  *
- * Return: 0; -ENOSPC, with the figures in gpudibs_last_error(); or -EINVAL for a size of 0.
+ * Return: 0; -ENOSPC if /dev/shm has no room, -ENOMEM if the cgroup or the machine has none, or
+ * -EFBIG at RLIMIT_FSIZE, each with the figures in gpudibs_last_error(); -EINVAL for a size of 0.
  */
 int gpudibs_shm_create(size_t size, unsigned int flags, struct gpudibs_shm **ret);
 
 /* Become the segment's owner, in place of the present one. */
 #define GPUDIBS_SHM_ADOPT (1U << 0)
 
-/* Maps the segment that another process has made. -ENOENT if its owner has closed it or died. */
+/**
+ * gpudibs_shm_open() - Map a segment that gpudibs_shm_create() has made, in any process.
+ * @flags: 0 or GPUDIBS_SHM_ADOPT. If it was handed to the caller, the handle owns it either way.
+ *
+ * Return: 0; -ENOENT if its owner has closed it or died; -EACCES if it is another user's; -EBADMSG
+ * if the file is no such segment, or -EPROTONOSUPPORT if it is of another version; -EINVAL or
+ * -ENAMETOOLONG for a name that shm_open() would refuse.
+ */
 int gpudibs_shm_open(const char *name, unsigned int flags, struct gpudibs_shm **ret);
 
 /**
  * gpudibs_shm_hand_over() - Make @pid the owner, so that the caller can close it or die at once.
  *
- * Return: 0, -EPERM if the caller is not the owner, or -ESRCH.
+ * The segment then lasts until that process has opened and closed it, or has ended.
+ *
+ * Return: 0; -EPERM if this handle does not own it; or -ESRCH, and the caller still does.
  */
 int gpudibs_shm_hand_over(struct gpudibs_shm *shm, pid_t pid);
 
 void gpudibs_shm_close(struct gpudibs_shm *shm);
 
+/* The name of its file in /dev/shm, which starts with the data. */
 const char *gpudibs_shm_get_name(const struct gpudibs_shm *shm);
 void *gpudibs_shm_get_data(const struct gpudibs_shm *shm);
 size_t gpudibs_shm_get_size(const struct gpudibs_shm *shm);

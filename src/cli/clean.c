@@ -5,12 +5,13 @@
 #include "job/ledger.h"
 #include "job/remnant.h"
 #include "job/say.h"
+#include "shm/owned_reclaim.h"
 #include "shm/space.h"
 #include "shm/sweep.h"
 
 struct cleaner {
 	const struct options *options;
-	size_t jobs;
+	size_t jobs, owned;
 	bool incomplete;
 };
 
@@ -93,6 +94,7 @@ static bool clean_up_after(struct cleaner *cleaner, const struct legacy *legacy,
 		.failed = !legacy->succeeded,
 		.survivors = end_orphans(cleaner, legacy),
 		.dry_run = cleaner->options->dry_run,
+		.skips_owned = true,
 		.doomed = legacy->ends_orphans ? &legacy->processes : NULL,
 		.report = print_sweeping,
 		.data = cleaner,
@@ -141,6 +143,27 @@ static void search(struct cleaner *cleaner, const struct shelf *shelf)
 			consider(cleaner, shelf, text_after(name, shelf->prefix));
 }
 
+static void print_owned(const struct sweeping *sweeping, void *data)
+{
+	struct cleaner *cleaner = data;
+
+	if (!cleaner->owned++)
+		print_line("owned segments");
+	print_sweeping(sweeping, cleaner);
+}
+
+/* These need no ledger: each names its owner. */
+static void reclaim_owned(struct cleaner *cleaner)
+{
+	scoped_fd int dir_fd = shm_open_dir(0);
+	struct sweep sweep = { .dry_run = cleaner->options->dry_run,
+			       .report = print_owned,
+			       .data = cleaner };
+
+	if (dir_fd >= 0)
+		(void)owned_reclaim_all(dir_fd, &sweep);
+}
+
 static int clean_main(const struct options *options)
 {
 	struct cleaner cleaner = { .options = options };
@@ -155,7 +178,8 @@ static int clean_main(const struct options *options)
 
 	for (size_t i = ledger_shelves(shelves); i--;)
 		search(&cleaner, &shelves[i]);
-	if (!cleaner.jobs && !cleaner.incomplete)
+	reclaim_owned(&cleaner);
+	if (!cleaner.jobs && !cleaner.owned && !cleaner.incomplete)
 		puts("nothing to clean: no dead job of yours is on record");
 	return cleaner.incomplete;
 }
@@ -167,7 +191,8 @@ const struct command clean_command = {
 	.description =
 		"Finish the work of runs of yours that were killed, supervisor and all: end the\n"
 		"job's orphans, and remove its temporary segments from /dev/shm. It touches only\n"
-		"what that run had proved to be its job's, and no job that still runs.\n",
+		"what that run had proved to be its job's, and no job that still runs. It also\n"
+		"removes your segments from gpudibs_shm_create(3) whose owners have died.\n",
 	.examples = "  gpudibs clean --dry-run\n"
 		    "  gpudibs clean\n",
 	.bit = FOR_CLEAN,

@@ -29,9 +29,14 @@ static bool is_first(const struct coroner *coroner, pid_t pid)
 	return pid == coroner->journal->record->job.pid;
 }
 
+static const char *role_of(const struct coroner *coroner, pid_t pid)
+{
+	return is_first(coroner, pid) ? "the job's first process" : "worker";
+}
+
 static void describe(const struct coroner *coroner, pid_t pid, const char *name, struct text *text)
 {
-	text_add(text, "%s %d", is_first(coroner, pid) ? "the job's first process" : "worker", pid);
+	text_add(text, "%s %d", role_of(coroner, pid), pid);
 	if (*name)
 		text_add(text, " (%s)", name);
 }
@@ -39,23 +44,7 @@ static void describe(const struct coroner *coroner, pid_t pid, const char *name,
 static struct event event_of(const struct coroner *coroner, const struct death *death,
 			     const struct diagnosis *diagnosis, const char *text)
 {
-	struct event event = {
-		.kind = EVENT_WORKER_DEATH,
-		.harmless = true,
-		.at_ns = death->at_ns,
-		.pid = death->pid,
-		.cause = diagnosis->cause,
-		.confidence = diagnosis->confidence,
-		.status_known =
-			death->status_known || diagnosis->confidence == CONFIDENCE_CONFIRMED,
-		.status = death->status_known ? death->status : SIGKILL,
-	};
-	struct text message = TEXT(event.message);
-
-	text_set(event.is.name, death->name);
-	describe(coroner, death->pid, death->name, &message);
-	text_add(&message, " %s", text);
-	return event;
+	return diagnosis_to_event(death, diagnosis, role_of(coroner, death->pid), text);
 }
 
 static void note_fatal(struct coroner *coroner, struct event *event)
@@ -205,8 +194,9 @@ void coroner_hear(struct coroner *coroner, const struct death *death)
 	if (death->status_known && WTERMSIG(death->status) == SIGKILL && !oom.proof &&
 	    !is_first(coroner, death->pid) && was_asked_for(coroner, death->at_ns))
 		return;
-	if (diagnose_death(&(struct evidence){ death, &oom, coroner->shm, coroner->private_shm },
-			   &diagnosis))
+	if (diagnose_death(
+		    &(struct evidence){ death, &oom, coroner->shm, coroner->private_shm, false },
+		    &diagnosis))
 		tell_of_signal(coroner, death, &diagnosis);
 	else if (!death->status_known)
 		coroner->journal->record->exits_unknown++;
@@ -219,7 +209,8 @@ static struct event *tell_of_exit(struct coroner *coroner, const struct death *d
 		root && !coroner->blamed_shm ? coroner->shm : &(struct shm_gauge){ 0 };
 	struct diagnosis diagnosis;
 
-	diagnose_exit(&(struct evidence){ death, NULL, shm, coroner->private_shm }, &diagnosis);
+	diagnose_exit(&(struct evidence){ death, NULL, shm, coroner->private_shm, false },
+		      &diagnosis);
 	/* The job's own status speaks for itself. */
 	if (is_first(coroner, death->pid) && diagnosis.cause == CAUSE_EXIT)
 		return NULL;

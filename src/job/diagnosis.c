@@ -11,6 +11,7 @@
 #define FAULT_LEAD_NS (3 * SEC)
 #define EXIT_LEAD_NS (15 * SEC)
 #define SUBSHELL_NS (100 * MSEC)
+#define TRACEBACK_REMEDY "Run with no workers for a traceback"
 
 static int signal_of(const struct death *death)
 {
@@ -72,7 +73,8 @@ static void blame_shm(const struct evidence *evidence, enum confidence confidenc
 		shm_gauge_describe(evidence->shm, text);
 		text_add(text, ")");
 	}
-	text_add(text, ". %s", shm_remedy(evidence->private_shm));
+	text_add(text, ". %s",
+		 evidence->for_loader ? SHM_LOADER_REMEDY : shm_remedy(evidence->private_shm));
 }
 
 static enum confidence confidence_in(enum shortage shortage)
@@ -105,8 +107,9 @@ static void explain_bus_error(const struct evidence *evidence, struct diagnosis 
 		diagnosis->confidence = CONFIDENCE_LIKELY;
 		text_add(text,
 			 ", most likely because a file that it had mapped was cut short or "
-			 "cannot be read%s. --trace would name the file",
-			 evidence->shm->known ? "; shared memory had room" : "");
+			 "cannot be read%s. %s",
+			 evidence->shm->known ? "; shared memory had room" : "",
+			 evidence->for_loader ? TRACEBACK_REMEDY : "--trace would name the file");
 	}
 }
 
@@ -214,6 +217,8 @@ bool diagnose_death(const struct evidence *evidence, struct diagnosis *ret)
 		text_add(&text, " at address 0x%" PRIx64, death->fault.address);
 	text_add(&text, "%s, a crash: %s", WCOREDUMP(death->status) ? " (core dumped)" : "",
 		 crash_meaning(signal) ?: "");
+	if (evidence->for_loader)
+		text_add(&text, ". " TRACEBACK_REMEDY);
 	return crash_meaning(signal);
 }
 
@@ -229,4 +234,64 @@ void diagnose_exit(const struct evidence *evidence, struct diagnosis *ret)
 	text_add(&text, "exited with status %d", WEXITSTATUS(death->status));
 	if (shortage != SHORTAGE_NONE)
 		blame_shm(evidence, confidence_in(shortage), ret, &text);
+	else if (evidence->for_loader)
+		text_add(&text, ". " TRACEBACK_REMEDY);
+}
+
+void diagnose_worker(const struct evidence *evidence, struct diagnosis *ret)
+{
+	const struct death *death = evidence->death;
+
+	if (death->status_known && WIFEXITED(death->status)) {
+		diagnose_exit(evidence, ret);
+		return;
+	}
+	if (diagnose_death(evidence, ret))
+		return;
+
+	*ret = (struct diagnosis){ .cause = CAUSE_UNKNOWN, .confidence = CONFIDENCE_POSSIBLE };
+
+	struct text text = TEXT(ret->text);
+
+	if (signal_of(death) == SIGPIPE) {
+		text_add(&text, "died of SIGPIPE: it wrote to a pipe or socket that had no reader "
+				"left. " TRACEBACK_REMEDY);
+	} else if (death->status_known) {
+		text_add(
+			&text,
+			"died of %s from an unknown sender. Ask who else may end it: its parent, a "
+			"person or a scheduler",
+			signal_name(signal_of(death)).text);
+	} else {
+		text_add(&text, "ended, and its status could not be read before it was reaped");
+		if (shm_gauge_shortage(evidence->shm, death->pid, death->at_ns - FAULT_LEAD_NS))
+			blame_shm(evidence, CONFIDENCE_POSSIBLE, ret, &text);
+		else
+			text_add(&text, ". Whoever waited for it has that. Forget workers before "
+					"they are meant to end");
+	}
+}
+
+struct event diagnosis_to_event(const struct death *death, const struct diagnosis *diagnosis,
+				const char *role, const char *text)
+{
+	struct event event = {
+		.kind = EVENT_WORKER_DEATH,
+		.harmless = true,
+		.at_ns = death->at_ns,
+		.pid = death->pid,
+		.cause = diagnosis->cause,
+		.confidence = diagnosis->confidence,
+		.status_known =
+			death->status_known || diagnosis->confidence == CONFIDENCE_CONFIRMED,
+		.status = death->status_known ? death->status : SIGKILL,
+	};
+	struct text message = TEXT(event.message);
+
+	text_set(event.is.name, death->name);
+	text_add(&message, "%s %d", role, death->pid);
+	if (*death->name)
+		text_add(&message, " (%s)", death->name);
+	text_add(&message, " %s", text);
+	return event;
 }

@@ -11,6 +11,7 @@ struct evidence {
 	const struct oom_evidence *oom;
 	const struct shm_gauge *shm;
 	bool private_shm;
+	bool for_loader; /* The remedies are for the user of a loader, and not of gpudibs run. */
 };
 
 struct diagnosis {
@@ -30,6 +31,13 @@ bool diagnose_death(const struct evidence *evidence, struct diagnosis *ret);
 
 /* For a non-zero exit in a job that has failed. */
 void diagnose_exit(const struct evidence *evidence, struct diagnosis *ret);
+
+/* For a loader's worker that did not exit with 0. There is always something to that. */
+void diagnose_worker(const struct evidence *evidence, struct diagnosis *ret);
+
+/* Its message is @role, the pid and name, and @text. */
+struct event diagnosis_to_event(const struct death *death, const struct diagnosis *diagnosis,
+				const char *role, const char *text);
 
 /* What to do about a /dev/shm that is too small. */
 const char *shm_remedy(bool private_shm);

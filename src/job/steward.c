@@ -53,6 +53,23 @@ static void take_last_look(void *shm)
 	shm_watch_catch_up(shm);
 }
 
+static bool job_includes(pid_t pid, void *scout)
+{
+	return scout_recognises(scout, pid);
+}
+
+static void list_job(struct process_list *list, void *data)
+{
+	const struct scout *scout = data;
+
+	roster_list_living(&scout->roster, list);
+}
+
+static void find_newcomers(void *scout)
+{
+	scout_catch_up(scout);
+}
+
 /* What the dead keeper had proved. Whatever else is there by now, we cannot tell from the old. */
 static void inherit_segments(struct steward *steward)
 {
@@ -86,7 +103,8 @@ void steward_open(struct steward *steward, const struct run *run, struct ending 
 	coroner_resume(&steward->coroner);
 	scout_open(&steward->scout, job, tracer_fd);
 	ledger_init(&steward->ledger, run->record->id);
-	shm_watch_open(&steward->shm, shm_open_dir(private_shm ? job : 0), &steward->scout);
+	shm_watch_open(&steward->shm, shm_open_dir(private_shm ? job : 0),
+		       (struct shm_job){ job_includes, list_job, find_newcomers, &steward->scout });
 	inherit_segments(steward);
 	shm_watch_begin(&steward->shm);
 	ending->before_signals = take_last_look;

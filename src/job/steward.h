@@ -6,6 +6,7 @@
 #include "job/ledger.h"
 #include "job/omens.h"
 #include "job/run.h"
+#include "proc/scout.h"
 #include "shm/watch.h"
 
 #define STEWARD_FDS (SCOUT_FDS + 1)

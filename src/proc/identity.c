@@ -67,6 +67,8 @@ static void identify(const struct process *process, const struct identity *known
 
 	text_set(ret->name,
 		 cut && text_after(ret->program, process->name) ? ret->program : process->name);
+	if (!known)
+		return;
 	if (ret->uid == known->uid)
 		text_set(ret->user, known->user);
 	else if (ret->uid != UID_UNKNOWN)
@@ -77,6 +79,11 @@ void identity_read(const struct process *process, struct identity *ret)
 {
 	identify(process, &(struct identity){ .uid = UID_UNKNOWN },
 		 !vitals_is_blocked(process->ref.pid), ret);
+}
+
+void identity_read_locally(const struct process *process, struct identity *ret)
+{
+	identify(process, NULL, !vitals_is_blocked(process->ref.pid), ret);
 }
 
 void identity_read_beside(const struct process *process, const struct identity *known,

@@ -22,6 +22,9 @@ struct identity {
 /* Leaves out the program of one that is blocked, since reading that could block too. */
 void identity_read(const struct process *process, struct identity *ret);
 
+/* The same without the owner's name, to look up which can block, and reads the environment. */
+void identity_read_locally(const struct process *process, struct identity *ret);
+
 /* Always with the program. If it has the owner of @known, nobody is asked for that name again. */
 void identity_read_beside(const struct process *process, const struct identity *known,
 			  struct identity *ret);

@@ -197,3 +197,14 @@ int tree_walk(pid_t root, bool (*visit)(const struct process *process, void *dat
 	free(walk.everyone);
 	return r;
 }
+
+bool tree_is_below_us(const struct process *process)
+{
+	scoped(process_list_clear) struct process_list lineage = { 0 };
+
+	(void)tree_lineage(process, &lineage);
+	for (size_t i = 1; i < lineage.count; i++)
+		if (lineage.refs[i].pid == getpid())
+			return true;
+	return false;
+}

@@ -21,6 +21,8 @@ int tree_lineage(const struct process *process, struct process_list *ret);
 int tree_lineage_beside(const struct process *process, const struct process_list *known,
 			struct process_list *ret);
 
+bool tree_is_below_us(const struct process *process);
+
 /*
  * Calls @visit for the descendants of @root, parents first, and goes below one only if it returns
  * true. A process that is born or re-parented meanwhile may be missed: walk again to be sure.

@@ -46,6 +46,20 @@ void shm_gauge_add_wish(struct shm_gauge *gauge, int64_t now_ns, uint64_t unfill
 	}
 }
 
+void shm_gauge_add_complaint(struct shm_gauge *gauge, int64_t now_ns, uint64_t wanted_bytes)
+{
+	if (!gauge->known)
+		return;
+	gauge->touched_ns = now_ns;
+	if (wanted_bytes) {
+		gauge->refusal_ns = now_ns;
+		gauge->wanted_bytes = wanted_bytes;
+	} else {
+		gauge->full_ns = now_ns;
+		gauge->peak_bytes = gauge->space.size_bytes;
+	}
+}
+
 int64_t shm_gauge_interval_ns(const struct shm_gauge *gauge)
 {
 	return gauge->known ? (int64_t)(shm_room_bytes(gauge->space) / FILL_BYTES_PER_NS) : NEVER;

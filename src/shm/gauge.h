@@ -37,6 +37,9 @@ enum shortage {
 bool shm_gauge_add(struct shm_gauge *gauge, int64_t now_ns, struct shm_space space);
 void shm_gauge_add_wish(struct shm_gauge *gauge, int64_t now_ns, uint64_t unfilled_bytes);
 
+/* A process says that it was refused @wanted_bytes; or with 0, that it saw no room at all. */
+void shm_gauge_add_complaint(struct shm_gauge *gauge, int64_t now_ns, uint64_t wanted_bytes);
+
 /* How long it would take to fill at the speed of memory, and so how soon to look again. */
 int64_t shm_gauge_interval_ns(const struct shm_gauge *gauge);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdint.h>
 
 #include "base/array.h"
@@ -63,6 +64,23 @@ enum shm_nature shm_nature_of(const char *name, const struct shm_rules *rules, b
 	if (globs_match(&rules->keep, name))
 		return SHM_KEPT;
 	return known || globs_match(&rules->clean, name) ? SHM_TEMPORARY : SHM_LASTING;
+}
+
+int shm_check_name(const char **name, struct error *error)
+{
+	const char *bare = text_after(*name, "/") ?: *name;
+
+	if (strnlen(bare, NAME_MAX + 1) > NAME_MAX)
+		return error_set(error, -ENAMETOOLONG, "a segment's name has at most %d bytes",
+				 NAME_MAX);
+	if (!*bare || strchr(bare, '/') || strcmp(bare, ".") == 0 || strcmp(bare, "..") == 0)
+		return error_set(
+			error, -EINVAL,
+			"'%s' is not a segment's name, which is that of a file in " SHM_PATH
+			", without the directory",
+			*name);
+	*name = bare;
+	return 0;
 }
 
 pid_t shm_maker_of(const char *name)

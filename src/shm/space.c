@@ -120,7 +120,7 @@ static void weigh_process(pid_t pid, dev_t device, struct shm_users *users)
 	}
 	if (!user.bytes)
 		return;
-	identity_read(&process, &is);
+	identity_read_locally(&process, &is);
 	user.uid = is.uid;
 	text_set(user.name, is.name);
 	rank(users, &user);

@@ -7,6 +7,9 @@
 #include "proc/tree.h"
 
 #define SHM_USERS_MAX 3
+#define SHM_LOADER_REMEDY                                                                         \
+	"It must hold workers x prefetch x batch: raise it (docker run --shm-size=8g), or lower " \
+	"one of those"
 
 struct shm_space {
 	uint64_t size_bytes, used_bytes;

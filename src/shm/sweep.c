@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/scoped.h"
 #include "base/text.h"
+#include "shm/owned_file.h"
+#include "shm/owned_reclaim.h"
 #include "shm/space.h"
 
 struct sweeper {
@@ -192,6 +194,17 @@ static void judge_tied(struct sweeper *sweeper, const struct segment *segment,
 	}
 }
 
+/* Its record says whose it is, so it needs no tie to the job. That may have handed it on. */
+static void judge_owned(struct sweeper *sweeper, const struct segment *segment,
+			struct sweeping *sweeping)
+{
+	if (sweeper->sweep->skips_owned)
+		return;
+	owned_reclaim(sweeper->segments->dir_fd, segment->name, sweeper->sweep->dry_run, sweeping);
+	if (!segment_is_tied(segment))
+		*sweeping->reason = '\0';
+}
+
 size_t shm_sweep(const struct segments *segments, const struct sweep *sweep)
 {
 	struct sweeper sweeper = { .segments = segments, .sweep = sweep };
@@ -209,9 +222,11 @@ size_t shm_sweep(const struct segments *segments, const struct sweep *sweep)
 		struct sweeping sweeping = { .name = segment->name,
 					     .bytes = file_allocated_bytes(&status) };
 
+		if (owned_is_name(segment->name) && nature != SHM_KEPT)
+			judge_owned(&sweeper, segment, &sweeping);
 		/* No lease is tried on these: it could make their owner's open() fail. */
-		if (segment->tie == TIE_NONE && sweep->failed && nature == SHM_TEMPORARY &&
-		    !holder_of(&sweeper, segment))
+		else if (segment->tie == TIE_NONE && sweep->failed && nature == SHM_TEMPORARY &&
+			 !holder_of(&sweeper, segment))
 			text_set(sweeping.reason, "there is no proof of whose it is");
 		else if (segment_is_tied(segment))
 			judge_tied(&sweeper, segment, nature, &sweeping);

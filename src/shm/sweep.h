@@ -20,6 +20,7 @@ struct sweep {
 	bool failed;	/* The job has. Then those that nothing ties to it are reported too. */
 	bool survivors; /* Some of the job runs on, and may yet need any of them. */
 	bool dry_run;
+	bool skips_owned;		   /* Owned segments will be reclaimed afterwards. */
 	const struct process_list *doomed; /* In a dry run, those that would have been ended. */
 	void (*report)(const struct sweeping *sweeping, void *data);
 	void *data;

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/scoped.h"
+#include "shm/complaint.h"
 #include "shm/names.h"
 
 /* To close an inotify descriptor takes milliseconds, which the briefest jobs are spared. */
@@ -24,10 +25,10 @@ static void read_room(struct shm_watch *watch)
 		watch->stirred_ns = clock_now_ns();
 }
 
-void shm_watch_open(struct shm_watch *watch, int dir_fd, struct scout *scout)
+void shm_watch_open(struct shm_watch *watch, int dir_fd, struct shm_job job)
 {
 	*watch = (struct shm_watch){
-		.scout = scout,
+		.job = job,
 		.notify_fd = -1,
 		.look_ns = NEVER,
 		.sight_ns = NEVER,
@@ -52,13 +53,19 @@ void shm_watch_close(struct shm_watch *watch)
 	segments_close(&watch->segments);
 }
 
+static void find_newcomers(const struct shm_watch *watch)
+{
+	if (watch->job.catch_up)
+		watch->job.catch_up(watch->job.data);
+}
+
 static enum tie tie_by_name(const struct shm_watch *watch, pid_t maker)
 {
 	struct process process;
 
 	if (!maker)
 		return TIE_NONE;
-	if (scout_recognises(watch->scout, maker))
+	if (watch->job.includes(maker, watch->job.data))
 		return TIE_NAME;
 	return process_read(maker, &process) == -ESRCH ? TIE_NONE : TIE_FOREIGN;
 }
@@ -67,10 +74,16 @@ static void judge(struct shm_watch *watch, struct segment *segment, enum tie tie
 {
 	segments_tie(&watch->segments, segment,
 		     tie == TIE_NAME && watch->borrowed ? TIE_NONE : tie);
-	if (segment->tie == TIE_NONE) {
+	if (segment->tie == TIE_NONE && watch->job.catch_up) {
 		watch->sight_gap_ns = MSEC;
 		watch->sight_ns = earlier(watch->sight_ns, clock_now_ns());
 	}
+}
+
+static void hear_complaint(struct shm_watch *watch, const struct complaint *complaint)
+{
+	if (tie_by_name(watch, complaint->pid) != TIE_FOREIGN)
+		shm_gauge_add_complaint(&watch->gauge, clock_now_ns(), complaint->wanted_bytes);
 }
 
 /* @events are inotify's, or 0. */
@@ -79,7 +92,15 @@ static void see_name(struct shm_watch *watch, const char *name, uint32_t events)
 	struct shm_gauge *gauge = &watch->gauge;
 	int64_t now_ns = clock_now_ns();
 	pid_t maker = shm_maker_of(name);
+	struct complaint complaint;
 	struct stat status;
+
+	if (complaint_parse(name, &complaint)) {
+		if (events & IN_CREATE)
+			hear_complaint(watch, &complaint);
+		return;
+	}
+
 	struct segment *segment = segments_look_at(&watch->segments, name, &status);
 
 	if (!segment && (status.st_ino || !(events & (IN_CREATE | IN_MODIFY))))
@@ -178,7 +199,7 @@ static void find_users(struct shm_watch *watch)
 	struct shm_gauge *gauge = &watch->gauge;
 	struct shm_users users;
 
-	roster_list_living(&watch->scout->roster, &living);
+	watch->job.list_living(&living, watch->job.data);
 	gauge->users_of_bytes = gauge->space.used_bytes;
 	shm_find_users(watch->segments.dir_fd, &living, &users);
 	shm_gauge_add_wish(gauge, clock_now_ns(), users.unfilled_bytes);
@@ -221,7 +242,7 @@ static void sight(struct shm_watch *watch)
 	size_t open = tie_held(&watch->segments, &(struct holdings){ 0 });
 	int64_t start_ns = pace_start_ns();
 
-	roster_list_living(&watch->scout->roster, &living);
+	watch->job.list_living(&living, watch->job.data);
 	for (size_t i = 0; open && i < living.count; i++) {
 		scoped(holdings_clear) struct holdings holdings = { 0 };
 
@@ -240,7 +261,7 @@ void shm_watch_catch_up(struct shm_watch *watch)
 {
 	if (watch->segments.dir_fd < 0)
 		return;
-	scout_catch_up(watch->scout);
+	find_newcomers(watch);
 	shm_watch_glance(watch);
 	sight(watch);
 }
@@ -258,7 +279,7 @@ void shm_watch_advance(struct shm_watch *watch, bool ready)
 		int64_t start_ns = pace_start_ns();
 
 		if (ready)
-			scout_catch_up(watch->scout);
+			find_newcomers(watch);
 		if (!watch->armed)
 			arm(watch);
 		shm_watch_glance(watch);
@@ -272,7 +293,7 @@ void shm_watch_advance(struct shm_watch *watch, bool ready)
 								     : next_beat(now_ns, IDLE_NS));
 	}
 	if (clock_now_ns() >= next_sight_ns(watch)) {
-		scout_catch_up(watch->scout);
+		find_newcomers(watch);
 		sight(watch);
 	}
 }

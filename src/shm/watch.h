@@ -1,14 +1,23 @@
 /* Follows a /dev/shm while a job runs: how full it gets, and which segments are the job's. */
 #pragma once
 
-#include "proc/scout.h"
+#include "base/pace.h"
 #include "shm/gauge.h"
 #include "shm/segments.h"
+
+/* The processes for whose sake it is watched. */
+struct shm_job {
+	bool (*includes)(pid_t pid, void *data);
+	void (*list_living)(struct process_list *list, void *data);
+	/* Finds the newest of them. With NULL, nobody looks for what they have open or mapped. */
+	void (*catch_up)(void *data);
+	void *data;
+};
 
 struct shm_watch {
 	struct segments segments;
 	struct shm_gauge gauge;
-	struct scout *scout;
+	struct shm_job job;
 
 	bool borrowed; /* Pids that we cannot see may be the same as the job's. */
 	bool armed;
@@ -20,7 +29,7 @@ struct shm_watch {
 };
 
 /* Takes over @dir_fd. If that is of no use, it sees nothing. */
-void shm_watch_open(struct shm_watch *watch, int dir_fd, struct scout *scout);
+void shm_watch_open(struct shm_watch *watch, int dir_fd, struct shm_job job);
 void shm_watch_close(struct shm_watch *watch);
 
 /* Comes before the job runs. What is there by now, and not yet tied, is not the job's. */
@@ -29,7 +38,7 @@ void shm_watch_begin(struct shm_watch *watch);
 /* Does what is due, and with @ready what its descriptor has to say. */
 void shm_watch_advance(struct shm_watch *watch, bool ready);
 
-/* Reads the room and the new files now. It leaves the scout alone, so on_death may call it. */
+/* Reads the room and the new files now. It does not catch up, so on_death may call it. */
 void shm_watch_glance(struct shm_watch *watch);
 
 /* Finds all that can be found now, as before the job's processes are ended. */

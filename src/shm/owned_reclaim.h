@@ -1,0 +1,13 @@
+/* Removes our user's owned segments whose owners are proved dead. */
+#pragma once
+
+#include "shm/sweep.h"
+
+/*
+ * @ret is expected if the owner lives, and has neither that, nor a reason, nor a removal if there
+ * is no such file of ours.
+ */
+void owned_reclaim(int dir_fd, const char *name, bool dry_run, struct sweeping *ret);
+
+/* Returns how many went. @sweep has its dry_run heeded, and may have no report. */
+int owned_reclaim_all(int dir_fd, const struct sweep *sweep);
