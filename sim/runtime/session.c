@@ -17,11 +17,12 @@
 /* Neither interface has a handle to keep this in. It lasts as long as the process. */
 static struct {
 	pthread_mutex_t lock;
-	_Atomic pid_t pid; /* Of the process that started it. The next four are then constant. */
+	_Atomic pid_t pid; /* Of the process that started it. The next five are then constant. */
 	enum outcome outcome;
 	enum vendor vendor;
 	struct runtime_faults faults;
 	struct devices devices;
+	uint64_t opened;
 
 	struct state state;
 	int driver_fd;
@@ -69,12 +70,12 @@ static uint64_t open_nodes(uint64_t gpus)
 }
 
 /* ROCr leaves a token page on each GPU that it has opened. */
-static enum outcome register_with_kfd(uint64_t opened)
+static enum outcome register_with_kfd(void)
 {
 	struct demand demand = session.demand;
 
 	demand.holds_kfd = true;
-	gpu_set_foreach(index, opened)
+	gpu_set_foreach(index, session.opened)
 		demand.allocated_pages[index] = 1;
 	return submit(&demand);
 }
@@ -93,9 +94,9 @@ static enum outcome start(void)
 	uint64_t absent = world_absent_gpus(&world, machine()) |
 			  node_absent_gpus(session.state.dir_fd, machine());
 	uint64_t cards = machine_gpus_of(machine(), session.vendor) & ~absent;
-	uint64_t opened = open_nodes(cards);
 
-	gpu_set_foreach(index, cards & ~opened)
+	session.opened = open_nodes(cards);
+	gpu_set_foreach(index, cards & ~session.opened)
 		absent |= GPU_BIT(index) | machine()->gpus[index].instances;
 	session.faults = world.faults.runtime;
 	session.devices = mask_runtime_devices(machine(), session.vendor, absent, &session.faults);
@@ -110,7 +111,7 @@ static enum outcome start(void)
 	if (getrandom(&demand->alive_byte, sizeof(demand->alive_byte), 0) < 0 ||
 	    state_hold_alive(&session.state, demand->alive_byte) < 0)
 		return OUTCOME_UNKNOWN;
-	return session.vendor == VENDOR_AMD ? register_with_kfd(opened) : OUTCOME_SUCCESS;
+	return session.vendor == VENDOR_AMD ? register_with_kfd() : OUTCOME_SUCCESS;
 }
 
 enum outcome session_start(enum vendor vendor)
@@ -265,9 +266,10 @@ enum outcome session_charge(int device, int64_t pages)
 	return outcome;
 }
 
+/* Even a faulty runtime cannot reach a GPU whose node it could not open. */
 void session_spill(const struct spill *spill)
 {
-	if (!spill->bytes || machine()->gpus[spill->gpu].model.vendor != session.vendor)
+	if (!spill->bytes || !(session.opened & GPU_BIT(machine_card_of(machine(), spill->gpu))))
 		return;
 
 	pthread_mutex_lock(&session.lock);

@@ -318,6 +318,8 @@ const struct option_spec option_table[] = {
 	{ "nonblock", NULL, FOR_VERIFY, take_nonblock, "do not queue", 0 },
 	{ "tolerate", "RULE", FOR_VERIFY, take_tolerate, "use to test beside, as for gpudibs run",
 	  0 },
+	{ "timeout", "DURATION", FOR_VERIFY, take_timeout, "when a runtime counts as hung (60s)",
+	  0 },
 	{ "export", "index|uuid", FOR_VERIFY, take_export, "form of the mask to test (index)", 0 },
 	{ "capture", "FILE", FOR_DOCTOR, take_capture,
 	  "save the drivers' answers, for gpudibs-sim --replay", 0 },

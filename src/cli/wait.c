@@ -152,3 +152,11 @@ int wait_for_gpus(struct run *run, const struct options *options)
 		say_caveats(&queue, run);
 	return 0;
 }
+
+int wait_for_request(struct run *run, const struct request *request, int64_t wait_ns)
+{
+	scoped(queue_leave) struct queue queue;
+
+	queue_join(&queue, run->lease, run->sampler, request, &run->policy->tolerance);
+	return stand_in_line(&queue, run, wait_ns);
+}

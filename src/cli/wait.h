@@ -9,3 +9,6 @@
  * all; or, having said why, the exit status or the negated signal to die of.
  */
 int wait_for_gpus(struct run *run, const struct options *options);
+
+/* The same for a caller that starts no job. It needs no record: the GPUs are in the lease. */
+int wait_for_request(struct run *run, const struct request *request, int64_t wait_ns);
