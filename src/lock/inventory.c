@@ -1,8 +1,10 @@
 #include "lock/inventory.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "gpu/backend.h"
@@ -18,16 +20,24 @@ static struct label file_name(void)
 	return name;
 }
 
-/* A reboot, a container or a device cgroup may each change which GPUs there are. */
+/*
+ * A reboot, a container, a fence or a device cgroup may each change which GPUs there are. A new
+ * mount namespace may get the number of a dead one, but its /dev is younger.
+ */
 static json_t *describe_view(void)
 {
 	char boot_id[BOOT_ID_MAX], mounts[64] = "", cgroups[2048], view[PATH_MAX];
+	char dev[PATH_MAX];
+	struct stat nodes = { 0 };
 
 	process_boot_id(boot_id);
 	if (readlink("/proc/self/ns/mnt", mounts, sizeof(mounts) - 1) < 0)
 		mounts[0] = '\0';
 	(void)file_read(AT_FDCWD, "/proc/self/cgroup", cgroups, sizeof(cgroups));
-	text_format(view, "%s %s %s %s", boot_id, mounts, backend_sysroot(), cgroups);
+	text_format(dev, "%s/dev", backend_sysroot());
+	(void)stat(dev, &nodes);
+	text_format(view, "%s %s %s %" PRId64 " %s", boot_id, mounts, dev,
+		    clock_from_timespec(nodes.st_ctim), cgroups);
 	return json_text(view);
 }
 

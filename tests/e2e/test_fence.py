@@ -3,12 +3,13 @@
 import ctypes
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from harness import ALICE, BOB, as_user, needs_root, wait_for
+from harness import ALICE, BOB, HOLD, as_user, needs_root, wait_for
 
 USERS = pytest.mark.parametrize(
     "uid", [None, pytest.param(ALICE, marks=needs_root)], ids=["caller", "plain-user"]
@@ -136,15 +137,15 @@ def test_a_mig_instance_gets_its_card_and_only_its_own_capabilities(simulate):
     out = fenced(machine, "--gpu-ids", "3", *sh(LIST_NODES))
     assert set(out.split()) == NVIDIA_SHARED | expected
 
-    (dev_of(machine) / f"nvidia-caps/nvidia-cap{own[1][1]}").unlink()
     table.unlink()
     job = machine.run("--fence", "--gpu-ids", "2", "echo", "ran")
     assert (job.returncode, job.out) == (125, "") and "mig-minors does not list" in job.err
 
 
 @USERS
-def test_the_guard_stays_outside_and_knows_the_job(simulate, uid):
-    machine = simulate("4xh100")
+@pytest.mark.parametrize("name", ["4xh100", "4xmi210"])
+def test_the_guard_stays_outside_and_knows_the_job(simulate, name, uid):
+    machine = simulate(name)
     use = "gpudibs-sim", "use", "--ready", "--memory", "1G"
     job = machine.guard(
         "--fence", "--gpu-ids", "2", *sh('"$@" & read line; kill $!', "-", *use), **acting(uid)
@@ -175,14 +176,15 @@ def test_an_open_inside_trips_a_watch_outside(simulate, uid):
 
 
 @USERS
-def test_status_and_nested_runs_inside_go_by_id(simulate, uid):
-    machine = simulate("4xh100")
+@pytest.mark.parametrize("name", ["4xh100", "4xmi210", "4xb580"])
+def test_status_and_nested_runs_inside_go_by_id(simulate, name, uid):
+    machine = simulate(name)
     ids = ids_of(machine)
     script = """gpudibs status --json >status; gpudibs run --gpu-ids 0 gpudibs-sim devices
-        gpudibs run --gpu-ids $0 --fence env -u CUDA_VISIBLE_DEVICES gpudibs-sim devices
+        gpudibs run --gpu-ids $0 --fence sh -c "unset $2; gpudibs-sim devices"
         gpudibs run --gpus 1 gpudibs run --gpus 1 gpudibs-sim devices
         gpudibs run --gpus 3 true || gpudibs run --gpu-ids $1 true || echo refused $?"""
-    out = fenced(machine, "--gpu-ids", "1,3", *sh(script, ids[3], ids[0]), uid=uid)
+    out = fenced(machine, "--gpu-ids", "1,3", *sh(script, ids[3], ids[0], " ".join(MASKS)), uid=uid)
     assert out.splitlines() == [f"1 {ids[1]}", f"3 {ids[3]}", f"3 {ids[3]}", "refused 125"]
     inside = json.loads((machine.directory / "status").read_text())["gpus"]
     assert [(gpu["index"], gpu["id"], gpu["state"]) for gpu in inside] == [
@@ -218,6 +220,35 @@ def test_it_combines_with_trace_private_shm_and_retry(simulate, uid):
     ids, pages = ids_of(machine), str((4 << 20) // os.sysconf("SC_PAGE_SIZE"))
     assert job.out.split() == ["1", ids[1], pages, "running", "0", ids[0], pages, "running"]
     assert job.report["attempt"] == 2 and job.events("worker_death")[0]["signal"] == "SIGSEGV"
+
+
+@needs_root
+def test_a_mutex_for_all_users_excludes_across_the_fence(simulate):
+    machine = simulate("1xh100")
+    lock = "gpudibs", "lock", "--all-users", "--nonblock", "cache"
+    holder = machine.start(*lock, *HOLD, **as_user(BOB)).await_text("running")
+    assert machine.run("--fence", *lock, "true", **acting(ALICE)).returncode == 75
+    assert holder.finish() == 0
+    assert fenced(machine, *lock, "echo", "mine", uid=ALICE) == "mine\n"
+
+
+@needs_root
+def test_a_root_that_may_not_mount_does_not_become_one_that_may(simulate):
+    machine = simulate("1xh100")
+    script = 'grep ^CapEff /proc/self/status; umount -l "$GPUDIBS_SYSROOT/dev" || echo stays'
+    out = fenced(machine, *sh(script), prefix=("setpriv", "--bounding-set=-sys_admin"))
+    assert out.split() == ["CapEff:", "0" * 16, "stays"]
+
+
+def test_one_fences_gpus_are_not_remembered_as_the_next_ones(simulate):
+    """The kernel gives a dead namespace's number to a new one, so that is left out here."""
+    machine = simulate("2xh100")
+    views = set()
+    for gpu in "01":
+        fenced(machine, "--gpu-ids", gpu, "gpudibs", "run", "true")
+        (saved,) = machine.state.glob("inventory-*.json")
+        views.add(re.sub(r"mnt:\S+", "", json.loads(saved.read_text())["view"]))
+    assert len(views) == 2
 
 
 def refusal(machine, *arguments, **options):
