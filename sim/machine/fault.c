@@ -117,6 +117,8 @@ int faults_apply(struct faults *faults, const struct machine *machine, const cha
 		{ "denied:", .gpus = &faults->denied },
 		{ "mig:", .gpus = &faults->mig, .nvidia_only = true },
 		{ "destroyed:", .gpus = &faults->destroyed, .instance_only = true },
+		{ "exclusive:", .gpus = &faults->exclusive, .nvidia_only = true },
+		{ "prohibited:", .gpus = &faults->prohibited, .nvidia_only = true },
 		{ "throttle:", .apply = throttle, "[:REASON]" },
 		{ "sensor:", .apply = fail_sensor, "[:READING]" },
 		{ "xid:", .apply = raise_xid, ":NUMBER", .nvidia_only = true },

@@ -40,7 +40,7 @@ struct runtime_faults {
 };
 
 struct faults {
-	uint64_t lost, hung, denied, mig, destroyed; /* Sets of GPUs. */
+	uint64_t lost, hung, denied, mig, destroyed, exclusive, prohibited; /* Sets of GPUs. */
 	uint16_t throttles[GPU_MAX], failed_sensors[GPU_MAX];
 	struct xid_log xids;
 	int64_t teardown_ns, free_ns, latency_ns, listing_ns;

@@ -3,6 +3,8 @@
 #include "nvml/call.h"
 
 #define NVIDIA_PCI_VENDOR 0x10de
+#define MODE_PROHIBITED 2
+#define MODE_EXCLUSIVE_PROCESS 3
 
 enum sim_result nvmlDeviceGetIndex(struct sim_device *device, unsigned int *index)
 {
@@ -96,6 +98,8 @@ enum sim_result nvmlDeviceGetComputeMode(struct sim_device *device, unsigned int
 	enum sim_result result = call_device(&call, device, mode);
 
 	if (!result)
-		*mode = 0;
+		*mode = call.world.faults.prohibited & GPU_BIT(call.index)  ? MODE_PROHIBITED
+			: call.world.faults.exclusive & GPU_BIT(call.index) ? MODE_EXCLUSIVE_PROCESS
+									    : 0;
 	return result;
 }

@@ -117,6 +117,16 @@ static bool dev_has(const char *name)
 	return access(path, F_OK) == 0;
 }
 
+/* Only AMD's own build of it has a version. */
+static void name_driver(struct gpu *gpu)
+{
+	scoped_fd int fd = drm_sysfs_open("module/amdgpu");
+	char version[24];
+	bool known = file_read(fd, "version", version, sizeof(version)) > 0;
+
+	text_format(gpu->driver, "amdgpu%s%s", known ? " " : "", known ? text_trim(version) : "");
+}
+
 static int amd_describe(void *backend, unsigned int device, struct gpu *gpu)
 {
 	struct amd *amd = backend;
@@ -130,6 +140,7 @@ static int amd_describe(void *backend, unsigned int device, struct gpu *gpu)
 		return -EPERM;
 
 	*card = find_card(node);
+	name_driver(gpu);
 	text_set(gpu->shared_node, "kfd");
 	text_set(gpu->is.pci, pci_format(node->pci).text);
 	text_format(gpu->is.id, "pci-%s-p%u", gpu->is.pci, node->partition);
@@ -294,6 +305,7 @@ static void amd_sample(void *backend, unsigned int device, unsigned int details,
 
 const struct backend_ops amd_backend = {
 	.name = "amd",
+	.pci_vendor = 0x1002,
 	.open = amd_open,
 	.close = amd_close,
 	.describe = amd_describe,

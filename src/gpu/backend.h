@@ -17,10 +17,12 @@ enum sample_detail {
 	SAMPLE_HEALTH = 1 << 5,
 	/* The caller watches the device nodes, and nobody has opened one since it last asked. */
 	SAMPLE_NO_OPENS = 1 << 6,
+	SAMPLE_SETTINGS = 1 << 7,
 };
 
 struct backend_ops {
 	const char *name;
+	unsigned int pci_vendor;
 	bool last_resort; /* Beside another vendor's GPUs, these have to be asked for by name. */
 
 	/* Returns the number of devices, or -ENODEV if there is no such hardware. */

@@ -108,6 +108,7 @@ static void intel_sample(void *backend, unsigned int device, unsigned int detail
 
 const struct backend_ops intel_backend = {
 	.name = "intel",
+	.pci_vendor = 0x8086,
 	.last_resort = true,
 	.open = intel_open,
 	.close = intel_close,

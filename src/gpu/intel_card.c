@@ -99,6 +99,7 @@ void intel_card_describe(const struct intel_card *card, struct gpu *gpu)
 	       has_tile(card, is->extra_tiles + 1))
 		is->extra_tiles++;
 
+	text_set(gpu->driver, card->is_xe ? "xe" : "i915");
 	text_format(gpu->node, "dri/renderD%u", card->drm.render_minor);
 	if (*card->primary.text)
 		text_format(gpu->shared_node, "dri/%s", card->primary.text);

@@ -18,6 +18,7 @@ struct card {
 
 struct nvidia {
 	struct nvml_library nvml;
+	char version[NVML_TEXT_MAX];
 	bool host_pids;
 	struct card cards[GPU_MAX];
 	struct xid_watch xids[GPU_MAX]; /* By index, since instances have theirs too. */
@@ -26,7 +27,6 @@ struct nvidia {
 static int nvidia_open(struct error *error, void **ret)
 {
 	scoped_free struct nvidia *nvidia = calloc(1, sizeof(*nvidia));
-	char version[NVML_TEXT_MAX] = "";
 	unsigned int count = 0;
 
 	if (!nvidia)
@@ -46,9 +46,10 @@ static int nvidia_open(struct error *error, void **ret)
 	if (count == 0)
 		return error_set(error, -ENODEV, "the driver has no GPU");
 
-	(void)nvml_call(&nvidia->nvml, driver_version, version, sizeof(version) - 1);
-	nvidia->host_pids = nvml_gives_host_pids(version);
-	nvidia->nvml.muddles_pids = nvml_half_translates_pids(version) && process_in_container();
+	(void)nvml_call(&nvidia->nvml, driver_version, nvidia->version, NVML_TEXT_MAX - 1);
+	nvidia->host_pids = nvml_gives_host_pids(nvidia->version);
+	nvidia->nvml.muddles_pids =
+		nvml_half_translates_pids(nvidia->version) && process_in_container();
 	*ret = take_ptr(&nvidia);
 	return count > INT_MAX ? INT_MAX : (int)count;
 }
@@ -102,6 +103,7 @@ static int nvidia_describe(void *backend, unsigned int device, struct gpu *gpu)
 	char uuid[NVML_TEXT_MAX + 1] = "", name[NVML_TEXT_MAX + 1] = "";
 	int result = nvml_call(nvml, handle, device, handle);
 
+	text_format(gpu->driver, "nvidia%s%s", *nvidia->version ? " " : "", nvidia->version);
 	if (result == NVML_NO_PERMISSION)
 		return -EPERM;
 	if (result == NVML_OK)
@@ -155,6 +157,19 @@ static int sample_parent(struct nvml_library *nvml, struct card *card, struct gp
 	return mig_scan(nvml, card->handle, &card->layout);
 }
 
+static void read_settings(struct nvml_library *nvml, const struct card *card, struct gpu *gpu)
+{
+	unsigned int value;
+
+	if (nvml_call(nvml, persistence, card->handle, &value) == NVML_OK)
+		gpu->persistent = reading_of(value != 0);
+	if (nvml_call(nvml, compute_mode, card->handle, &value) == NVML_OK)
+		gpu->compute_mode =
+			reading_of(value == NVML_COMPUTE_SHARED	      ? COMPUTE_SHARED
+				   : value == NVML_COMPUTE_PROHIBITED ? COMPUTE_PROHIBITED
+								      : COMPUTE_EXCLUSIVE);
+}
+
 static int sample_card(struct nvml_library *nvml, struct card *card, unsigned int details,
 		       struct snapshot *snapshot)
 {
@@ -164,6 +179,8 @@ static int sample_card(struct nvml_library *nvml, struct card *card, unsigned in
 
 	if (details & SAMPLE_SENSORS)
 		nvidia_read_sensors(nvml, card->handle, &gpu->sensors);
+	if (details & SAMPLE_SETTINGS)
+		read_settings(nvml, card, gpu);
 	if (details & SAMPLE_ENERGY && nvml_call(nvml, energy, card->handle, &energy_mj) == NVML_OK)
 		gpu->energy_mj = reading_of(energy_mj);
 	if (in_mig_mode(nvml, card, details))
@@ -223,6 +240,7 @@ static void nvidia_sample(void *backend, unsigned int device, unsigned int detai
 
 const struct backend_ops nvidia_backend = {
 	.name = "nvidia",
+	.pci_vendor = 0x10de,
 	.open = nvidia_open,
 	.close = nvidia_close,
 	.describe = nvidia_describe,

@@ -26,6 +26,8 @@ enum nvml_result {
 #define NVML_SENSOR_DIE 0U
 #define NVML_DOMAIN_SM 1U
 #define NVML_DOMAIN_MEMORY 2U
+#define NVML_COMPUTE_SHARED 0U
+#define NVML_COMPUTE_PROHIBITED 2U
 #define NVML_EVENT_XID 0x8ULL
 
 enum nvml_slowdown {
@@ -101,6 +103,8 @@ struct nvml_event {
 	X(minor, nvmlDeviceGetMinorNumber, (struct nvml_device *, unsigned int *))                \
 	X(pci, nvmlDeviceGetPciInfo_v3, (struct nvml_device *, struct nvml_pci *))                \
 	X(mig_mode, nvmlDeviceGetMigMode, (struct nvml_device *, unsigned int *, unsigned int *)) \
+	X(persistence, nvmlDeviceGetPersistenceMode, (struct nvml_device *, unsigned int *))      \
+	X(compute_mode, nvmlDeviceGetComputeMode, (struct nvml_device *, unsigned int *))         \
 	X(instance_slots, nvmlDeviceGetMaxMigDeviceCount, (struct nvml_device *, unsigned int *)) \
 	X(instance, nvmlDeviceGetMigDeviceHandleByIndex,                                          \
 	  (struct nvml_device *, unsigned int, struct nvml_device **))                            \

@@ -46,8 +46,16 @@ struct sensors {
 	struct reading throttles;
 };
 
+/* Who may compute on it. */
+enum compute_mode {
+	COMPUTE_SHARED,
+	COMPUTE_EXCLUSIVE, /* One process at a time. */
+	COMPUTE_PROHIBITED,
+};
+
 struct gpu {
 	struct gpu_identity is;
+	char driver[32];      /* Its name, and its version if it has one apart from the kernel's. */
 	char node[24];	      /* The device node, below /dev. */
 	char shared_node[24]; /* Another that its users open, and maybe other GPUs' too. */
 	bool host_pids;	      /* The driver does not translate pids for containers. */
@@ -62,6 +70,7 @@ struct gpu {
 	struct reading total_bytes, used_bytes, utilization_percent, energy_mj;
 	struct reading gtt_total_bytes, gtt_used_bytes; /* The host's memory, mapped for the GPU. */
 	struct sensors sensors;
+	struct reading persistent, compute_mode; /* Its settings. */
 	uint64_t overhead_bytes; /* The part of used_bytes that no listed process answers for. */
 };
 

@@ -10,8 +10,6 @@
 #include "base/scoped.h"
 #include "base/text.h"
 
-/* Not /dev/shm, which logind empties at logout, nor /run/lock, which is often root's alone. */
-#define DEFAULT_PATH "/var/tmp/gpudibs"
 #define SHARED_MODE 01777
 #define OPEN_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
@@ -113,7 +111,8 @@ struct state state_locate(void)
 	scoped_free char *here = *path && *path != '/' ? get_current_dir_name() : NULL;
 	struct state state = STATE_CLOSED;
 
-	text_format(state.path, "%s%s%s", here ?: "", here ? "/" : "", *path ? path : DEFAULT_PATH);
+	text_format(state.path, "%s%s%s", here ?: "", here ? "/" : "",
+		    *path ? path : STATE_DEFAULT_PATH);
 	return state;
 }
 

@@ -7,6 +7,8 @@
 #include "base/error.h"
 
 #define STATE_VARIABLE "GPUDIBS_DIR"
+/* Not /dev/shm, which logind empties at logout, nor /run/lock, which is often root's alone. */
+#define STATE_DEFAULT_PATH "/var/tmp/gpudibs"
 
 struct state {
 	char path[PATH_MAX];

@@ -88,6 +88,8 @@ CONSTANTS = {
     "NVML_SENSOR_DIE": ["NVML_TEMPERATURE_GPU"],
     "NVML_DOMAIN_SM": ["NVML_CLOCK_SM"],
     "NVML_DOMAIN_MEMORY": ["NVML_CLOCK_MEM"],
+    "NVML_COMPUTE_SHARED": ["NVML_COMPUTEMODE_DEFAULT"],
+    "NVML_COMPUTE_PROHIBITED": ["NVML_COMPUTEMODE_PROHIBITED"],
     "NVML_EVENT_XID": ["nvmlEventTypeXidCriticalError"],
     "NVML_SLOW_POWER_CAP": ["nvmlClocksThrottleReasonSwPowerCap"],
     "NVML_SLOW_HARDWARE": ["nvmlClocksThrottleReasonHwSlowdown"],
