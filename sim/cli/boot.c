@@ -8,11 +8,12 @@
 #include "cli/power.h"
 #include "driver/fdinfo.h"
 #include "machine/description.h"
+#include "replay/recording.h"
 
 #define DEFAULT_DRIVER "580.178.04"
 
 struct order {
-	const char *machine, *driver;
+	const char *machine, *driver, *replay;
 	const char **faults;
 	size_t fault_count;
 	bool no_nodes, fdinfo, quiet, help, version;
@@ -23,6 +24,7 @@ enum {
 	NO_NODES,
 	FDINFO,
 	FAULT,
+	REPLAY,
 	VERSION
 };
 
@@ -35,6 +37,7 @@ static const struct option options[] = {
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, VERSION },
 	{ "fdinfo", no_argument, NULL, FDINFO },
+	{ "replay", required_argument, NULL, REPLAY },
 	{ 0 },
 };
 
@@ -48,6 +51,8 @@ static int parse(int argc, char **argv, struct order *order, struct error *error
 			order->machine = optarg;
 		if (option == DRIVER)
 			order->driver = optarg;
+		if (option == REPLAY)
+			order->replay = optarg;
 		if (option == FAULT)
 			order->faults[order->fault_count++] = optarg;
 		order->no_nodes |= option == NO_NODES;
@@ -78,6 +83,13 @@ static int provide_fdinfo(const struct order *order, struct machine *machine, st
 }
 
 /* Returns the wait status of @argv. */
+static int run_command(char **argv, const struct inheritance *inheritance, struct error *error)
+{
+	int r = child_run(argv, inheritance);
+
+	return r < 0 ? error_set(error, r, "cannot start %s: %s", argv[0], strerror(-r)) : r;
+}
+
 static int run(const struct order *order, char **argv, struct error *error)
 {
 	struct machine machine = { .has_nvidia_nodes = !order->no_nodes };
@@ -109,14 +121,60 @@ static int run(const struct order *order, char **argv, struct error *error)
 		fprintf(stderr, "gpudibs-sim: this machine (%s) is simulated, until %s ends\n",
 			machine.name, argv[0]);
 
-	r = child_run(argv, &inheritance);
-	return r < 0 ? error_set(error, r, "cannot start %s: %s", argv[0], strerror(-r)) : r;
+	return run_command(argv, &inheritance, error);
+}
+
+/* The library that replays lies beside those of the drivers. */
+static int find_replaying_library(struct installation *ret, struct error *error)
+{
+	char beside[PATH_MAX];
+	int r = installation_find(DEFAULT_DRIVER, ret, error);
+
+	if (r < 0)
+		return r;
+	text_format(beside, "%s/../replay", ret->library_dir);
+	if (!realpath(beside, ret->library_dir))
+		return error_set(error, -errno, "cannot find %s: %m; install gpudibs again",
+				 beside);
+	return 0;
+}
+
+static int replay(const struct order *order, char **argv, struct error *error)
+{
+	scoped_json json_t *capture = NULL;
+	struct installation installation;
+	struct spaces spaces;
+
+	if (order->machine || order->driver || order->fault_count || order->no_nodes ||
+	    order->fdinfo)
+		return error_set(
+			error, -EINVAL,
+			"a capture says what its machine is like; with --replay, leave out "
+			"--machine, --driver, --fault, --no-nodes and --fdinfo");
+
+	int r = recording_load(order->replay, error, &capture)
+			?: find_replaying_library(&installation, error);
+
+	if (r < 0)
+		return r;
+
+	struct inheritance inheritance = child_prepare();
+	scoped(power_off) struct power power = POWER_OFF;
+
+	r = spaces_enter(capture, order->quiet, error, &spaces)
+		    ?: power_replay(&power, &installation, capture, spaces, error);
+	if (r < 0)
+		return r;
+	if (!order->quiet && isatty(STDERR_FILENO))
+		fprintf(stderr, "gpudibs-sim: this machine (%s) is replayed, until %s ends\n",
+			order->replay, argv[0]);
+	return run_command(argv, &inheritance, error);
 }
 
 int command_boot(int argc, char **argv, struct error *error)
 {
 	scoped_free const char **faults = calloc((size_t)argc + 1, sizeof(*faults));
-	struct order order = { .machine = "8xh100", .faults = faults };
+	struct order order = { .faults = faults };
 	char *shell[] = { getenv("SHELL"), NULL };
 	int r = faults ? parse(argc, argv, &order, error)
 		       : error_set(error, -ENOMEM, "out of memory");
@@ -131,7 +189,9 @@ int command_boot(int argc, char **argv, struct error *error)
 	}
 	if (!shell[0] || !*shell[0])
 		shell[0] = "/bin/sh";
+	if (!order.machine && !order.replay)
+		order.machine = "8xh100";
 
-	r = run(&order, optind < argc ? argv + optind : shell, error);
+	r = (order.replay ? replay : run)(&order, optind < argc ? argv + optind : shell, error);
 	return r < 0 ? r : child_mirror(r);
 }

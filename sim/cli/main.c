@@ -3,6 +3,7 @@
 
 #include "base/scoped.h"
 #include "cli/command.h"
+#include "replay/stage.h"
 
 /* As env(1) has it, so that it is not taken for the status of the command. */
 #define EXIT_BOOT_FAILED 125
@@ -21,6 +22,7 @@ static const char help[] =
 	"      --no-nodes        no /dev/nvidia*, as under WSL\n"
 	"      --fdinfo          give AMD's clients DRM fdinfo too; needs a mount namespace\n"
 	"      --fault SPEC      start with a fault; may be repeated\n"
+	"      --replay FILE     be the machine that gpudibs doctor --capture FILE saved\n"
 	"  -q, --quiet           do not say that the machine is simulated\n"
 	"  -h, --help, --version\n"
 	"\n"
@@ -60,7 +62,8 @@ static const char help[] =
 	"Examples:\n"
 	"  gpudibs-sim -- gpudibs run --gpus 2 -- gpudibs-sim use --device all --for 5s\n"
 	"  gpudibs-sim --machine mixed -- gpudibs-sim devices\n"
-	"  gpudibs-sim --fault lost:3 -- gpudibs status\n";
+	"  gpudibs-sim --fault lost:3 -- gpudibs status\n"
+	"  gpudibs-sim --replay capture.json -- gpudibs status\n";
 
 static const struct {
 	const char *name;
@@ -110,13 +113,26 @@ static int conclude(int r, struct error *error, int failure)
 	return r < 0 ? failure : r;
 }
 
+static int run_here(size_t index, int argc, char **argv, struct error *error)
+{
+	if (commands[index].run != command_machines && stage_is_here())
+		return error_set(
+			error, -ENOTSUP,
+			"%s needs a simulated machine, and this one is replayed; start one "
+			"with --machine",
+			argv[0]);
+	return commands[index].run(argc, argv, error);
+}
+
 int main(int argc, char **argv)
 {
 	struct error error = { "" };
 
+	if (argc == 3 && strcmp(argv[1], STAND_IN_OPTION) == 0)
+		cast_stand_in(argv[2]);
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(commands); i++)
 		if (strcmp(argv[1], commands[i].name) == 0)
-			return conclude(commands[i].run(argc - 1, argv + 1, &error), &error,
+			return conclude(run_here(i, argc - 1, argv + 1, &error), &error,
 					EXIT_FAILURE);
 	return conclude(command_boot(argc, argv, &error), &error, EXIT_BOOT_FAILED);
 }

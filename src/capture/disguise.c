@@ -113,6 +113,8 @@ static void mask_name(struct disguise *disguise, json_t *process, const char *ke
 	text_set(tenant.is.name, name);
 	if (!tolerance_allows(&(struct tolerance){ 0 }, &tenant, false) && !drm_is_broker(name))
 		put(disguise, process, key, alias(disguise, disguise->programs, "program", name));
+	else /* A program that sets its title has its arguments in its name. */
+		put(disguise, process, key, json_stringn(name, strcspn(name, " ")));
 }
 
 /* A holder's rules name users and programs. In their place stand the pids that they match. */

@@ -104,6 +104,15 @@ const struct nvml_symbol nvml_symbols[] = {
 };
 /* clang-format on */
 
+const struct nvml_symbol *nvml_symbol_named(const char *name)
+{
+	const struct nvml_symbol *symbol = nvml_symbols;
+
+	while (strcmp(symbol->name, name) != 0)
+		symbol++;
+	return symbol;
+}
+
 struct nvml_key nvml_key_of(const struct nvml_symbol *symbol, struct nvml_place place,
 			    unsigned int selector)
 {

@@ -66,6 +66,9 @@ struct nvml_symbol {
 /* They end with one that has no name. */
 extern const struct nvml_symbol nvml_symbols[];
 
+/* @name must be among them. */
+const struct nvml_symbol *nvml_symbol_named(const char *name);
+
 /* A card, or one of its MIG instances. It stands for a handle, which is an address. */
 struct nvml_place {
 	int card, slot; /* Negative for none. */

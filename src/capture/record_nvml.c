@@ -195,20 +195,11 @@ static json_t *make_call(void *library, const struct nvml_symbol *symbol,
 	return call.answer;
 }
 
-static const struct nvml_symbol *symbol_named(const char *name)
-{
-	const struct nvml_symbol *symbol = nvml_symbols;
-
-	while (strcmp(symbol->name, name) != 0)
-		symbol++;
-	return symbol;
-}
-
 /* For what the next calls depend on. Returns its value, which is 0 for none; or -1 if it failed. */
 static int64_t obtain(struct interview *interview, void *library, const char *name,
 		      const struct device *device, unsigned int selector, void *ret_handle)
 {
-	const struct nvml_symbol *symbol = symbol_named(name);
+	const struct nvml_symbol *symbol = nvml_symbol_named(name);
 	struct nvml_key key = nvml_key_of(symbol, device->place, selector);
 
 	if (!dlsym(library, name) || !interview_ask_again(interview, key.text))
@@ -274,7 +265,7 @@ static void ask_card(struct interview *interview, void *library, unsigned int in
 void record_calls(struct interview *interview, const void *data)
 {
 	const struct device system = { .place = NVML_NOWHERE };
-	struct nvml_key start = nvml_key_of(symbol_named("nvmlInit_v2"), system.place, 0);
+	struct nvml_key start = nvml_key_of(nvml_symbol_named("nvmlInit_v2"), system.place, 0);
 
 	(void)data;
 	/* A library that hangs or crashes as it is loaded counts as one that does so at its start.
