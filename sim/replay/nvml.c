@@ -24,6 +24,9 @@ static struct {
 	json_t *nvml, *pids;
 } library = { .once = PTHREAD_ONCE_INIT };
 
+/* Debian's static jansson reaches for stdin as only a program may. It merely compares with it. */
+FILE *no_stdin __asm__("stdin");
+
 static void load(void)
 {
 	const char *directory = getenv(SIM_VARIABLE);

@@ -1,14 +1,12 @@
 /* What a captured pid is called here. It is never the pid of a process that is not a stand-in. */
 #pragma once
 
-#include "base/json.h"
-#include "base/text.h"
+#include "capture/format.h"
 
 /* In the machine's directory: the pids of the stand-ins by captured pid, and NVML's answers. */
 #define PIDS_FILE "pids.json"
 #define NVML_FILE "nvml.json"
 
-#define KERNEL_PID_LIMIT (1U << 22)
 #define ABSENT_PID_BASE 10000000U
 
 /* 0 if it has none. */

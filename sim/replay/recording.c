@@ -6,8 +6,6 @@
 
 #define DEPTH_MAX 32
 #define FILES_MAX 200000U
-#define CLAIMS_MAX 1024U
-#define NODE_NAME_MAX 16
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define TAKE_ANOTHER "take another with gpudibs doctor --capture FILE"
@@ -90,41 +88,18 @@ static int parse(const char *path, struct error *error, json_t **ret)
 	return *ret ? 0 : explain_syntax(text, text_length, &syntax, error);
 }
 
-/* How many names @path has; 0 if one is empty, "." or "..". */
-static size_t depth_of(const char *path)
-{
-	for (size_t depth = 1;; depth++) {
-		size_t length = strcspn(path, "/");
-
-		if (length <= 2 && strspn(path, ".") >= length)
-			return 0;
-		if (!path[length])
-			return depth;
-		path += length + 1;
-	}
-}
-
-/* It may climb first, and only as far as the root. Whatever it then meets is as safe as it. */
-static bool link_stays_inside(const char *target, size_t depth)
-{
-	for (; text_after(target, "../") || strcmp(target, "..") == 0; target += 2 + !!target[2])
-		if (--depth == 0)
-			return false;
-	return !*target || depth_of(target);
-}
-
 static int check_file(const char *path, const json_t *file, struct error *error)
 {
 	const json_t *link = json_object_get(file, "link");
-	size_t depth = depth_of(path);
+	size_t depth = capture_depth_of(path);
 
 	if (!depth || !(text_after(path, "sys/") || text_after(path, "dev/") ||
 			text_after(path, "proc/") || !strcmp(path, "sys") || !strcmp(path, "dev")))
 		return damaged(error, "a path leads out of /sys and /dev:", path);
 	if (depth > DEPTH_MAX || strlen(path) >= RECORDED_PATH_MAX)
 		return damaged(error, "a path is too long:", path);
-	if (link && (!text_after(path, "sys/") || !json_string_length(link) ||
-		     !link_stays_inside(json_string_value(link), depth)))
+	if (link && (!text_after(path, "sys/") || !json_is_string(link) ||
+		     !capture_link_stays_inside(path, json_string_value(link))))
 		return damaged(error, "a link leads out of the machine:", path);
 	return json_is_object(file) ? 0 : damaged(error, "there is no object for", path);
 }
@@ -144,7 +119,7 @@ static int check_process(json_t *process, struct error *error)
 	if (json_object_size(nodes) > CAPTURE_DESCRIPTOR_MAX)
 		return damaged(error, "a process has too many", "nodes");
 	json_object_foreach(nodes, fd, node)
-		if (!is_name(json_string_value(node) ?: "", LETTERS, NODE_NAME_MAX))
+		if (!is_name(json_string_value(node) ?: "", LETTERS, CAPTURE_NODE_NAME_MAX))
 			return damaged(error, "a device node is called",
 				       json_string_value(node) ?: "");
 	return 0;
@@ -169,7 +144,7 @@ static int check_members(const json_t *capture, struct error *error)
 		{ "symbols", JSON_OBJECT, SIZE_MAX },
 		{ "calls", JSON_OBJECT, SIZE_MAX },
 		{ "files", JSON_OBJECT, FILES_MAX },
-		{ "claims", JSON_ARRAY, CLAIMS_MAX },
+		{ "claims", JSON_ARRAY, CAPTURE_CLAIM_MAX },
 		{ "processes", JSON_ARRAY, CAPTURE_PROCESS_MAX },
 	};
 

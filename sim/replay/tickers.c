@@ -22,7 +22,10 @@ const char *tickers_first_text(const json_t *file)
 
 int tickers_add(struct tickers *tickers, const char *path, const json_t *file)
 {
-	if (strcmp(tickers_first_text(file), json_get_text(file, "text")) == 0 ||
+	/* Only a plain file, with just its two readings, may be replaced. */
+	if (json_object_size(file) != 3 || !json_object_get(file, "read_us") ||
+	    !*json_get_text(file, "text") ||
+	    strcmp(tickers_first_text(file), json_get_text(file, "text")) == 0 ||
 	    strlen(tickers_first_text(file)) + strlen(json_get_text(file, "text")) >= TEXT_MAX)
 		return 0;
 

@@ -113,15 +113,10 @@ static json_t *probe_node(const char *path)
 
 static bool descend(struct interview *interview, struct path *path, const char *name, int links);
 
-static bool follow(struct interview *interview, struct path *path, const char *link, int links)
+static bool follow(struct interview *interview, struct path *path, char *target, int links)
 {
-	char target[sizeof(path->text)] = "", *rest = target;
-
-	if (!links || readlink(locate(link).text, target, sizeof(target) - 1) < 0 || *target == '/')
-		return false;
-	interview_answer(interview, link, json_members({ "link", json_text(target) }));
-	while (rest)
-		if (!descend(interview, path, strsep(&rest, "/"), links - 1))
+	while (target)
+		if (!descend(interview, path, strsep(&target, "/"), links))
 			return false;
 	return true;
 }
@@ -129,13 +124,13 @@ static bool follow(struct interview *interview, struct path *path, const char *l
 /* Records the entry @name of the directory @path. If it leads to a directory, goes there. */
 static bool descend(struct interview *interview, struct path *path, const char *name, int links)
 {
-	struct path entry;
+	struct path entry, target = { "" };
 	struct stat status;
 
-	if (strcmp(name, "..") == 0)
+	if (strcmp(name, "..") == 0) {
 		*(strrchr(path->text, '/') ?: path->text) = '\0';
-	if (!name[strspn(name, ".")])
 		return true;
+	}
 
 	text_format(entry.text, "%s%s%s", path->text, *path->text ? "/" : "", name);
 	if (lstat(locate(entry.text).text, &status) < 0)
@@ -144,11 +139,18 @@ static bool descend(struct interview *interview, struct path *path, const char *
 		*path = entry;
 		return true;
 	}
-	if (text_after(entry.text, "dev/"))
+	if (text_after(entry.text, "dev/")) {
 		interview_answer(interview, entry.text, probe_node(entry.text));
-	else if (S_ISLNK(status.st_mode))
-		return follow(interview, path, entry.text, links);
-	else if (interview_ask(interview, entry.text))
+		return false;
+	}
+	/* A link that no replay would accept is recorded as what reading it gives. */
+	if (links && readlink(locate(entry.text).text, target.text, sizeof(target.text) - 1) > 0 &&
+	    capture_link_stays_inside(entry.text, target.text)) {
+		interview_answer(interview, entry.text,
+				 json_members({ "link", json_text(target.text) }));
+		return follow(interview, path, target.text, links - 1);
+	}
+	if (interview_ask(interview, entry.text))
 		interview_answer(interview, entry.text, read_file(entry.text));
 	return false;
 }

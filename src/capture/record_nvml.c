@@ -68,19 +68,36 @@ static void take_text(struct call *call)
 		json_put(&call->answer, "text", json_text(text));
 }
 
+static bool all_start_with_a_pid(const unsigned char *entries, size_t count, size_t size)
+{
+	for (size_t i = 0; i < count; i++) {
+		unsigned int pid;
+
+		memcpy(&pid, entries + i * size, sizeof(pid));
+		if (!pid || pid >= KERNEL_PID_LIMIT)
+			return false;
+	}
+	return true;
+}
+
+/* Zeros at the end look like no write at all, so several sizes can fit. */
+static bool fits(size_t written, size_t count, size_t size)
+{
+	return (count - 1) * size < written && written <= count * size;
+}
+
 size_t record_entry_size(const unsigned char *entries, size_t bytes, size_t count, size_t expected)
 {
 	while (bytes && !entries[bytes - 1])
 		bytes--;
-	/* Zeros at the end look like no write at all, so several sizes can fit. */
-	if (!count || !bytes || ((count - 1) * expected < bytes && bytes <= count * expected))
+	/* A driver may also write to the entries that it has no use for. */
+	if (!count || fits(bytes, count, expected) ||
+	    (bytes > count * expected && all_start_with_a_pid(entries, count, expected)))
 		return expected;
-
-	size_t size = sizeof(struct nvml_process_v1);
-
-	while (size < NVML_ENTRY_MAX_BYTES && count * size < bytes)
-		size += sizeof(uint64_t);
-	return size;
+	for (size_t size = sizeof(struct nvml_process_v1); size <= NVML_ENTRY_MAX_BYTES; size += 8)
+		if (fits(bytes, count, size))
+			return size;
+	return expected;
 }
 
 /* The padding after the pid is left out: it may be anything from the driver's stack. */

@@ -40,7 +40,8 @@ void record_claims(struct interview *interview, const void *data)
 		(void)board_read(&board, &state, no_gpus, false);
 	/* One that has ended meanwhile is NULL, which is not added. */
 	board_foreach(posting, &board)
-		json_array_append_new(claims, claim_json(&state, posting));
+		if (json_array_size(claims) < CAPTURE_CLAIM_MAX)
+			json_array_append_new(claims, claim_json(&state, posting));
 	interview_answer(interview, "claims", claims);
 }
 
@@ -85,7 +86,7 @@ static struct pids mentioned_in(const json_t *capture)
 	json_object_foreach(json_object_get(capture, "calls"), key, value)
 		add_pids(&pids, json_object_get(value, "entries"));
 	json_object_foreach(json_object_get(capture, "files"), key, value)
-		add_pid(&pids, strtol(capture_pid_in(key) ?: "", NULL, 10));
+		add_pid(&pids, capture_pid_in(key));
 	return pids;
 }
 
@@ -104,12 +105,15 @@ static pid_t parent_among(const struct pids *pids, const struct process *process
 
 static bool is_node(const char *name)
 {
-	const char *number = text_after(name, "nvidia")		  ?:
-				     text_after(name, "renderD") ?:
-								   text_after(name, "card");
+	static const char *const stems[] = { "nvidia", "renderD", "card" };
 
-	return strcmp(name, "kfd") == 0 ||
-	       (number && *number && !number[strspn(number, "0123456789")]);
+	for (size_t i = 0; i < ARRAY_SIZE(stems) && strlen(name) <= CAPTURE_NODE_NAME_MAX; i++) {
+		const char *number = text_after(name, stems[i]) ?: "";
+
+		if (*number && !number[strspn(number, "0123456789")])
+			return true;
+	}
+	return strcmp(name, "kfd") == 0;
 }
 
 /* The names of the device nodes that it has open, by descriptor. Null if we may not look. */
