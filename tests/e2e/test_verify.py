@@ -19,15 +19,19 @@ from harness import (
     wait_for,
 )
 
-pytestmark = needs_host_pids
-
 # For the tests that have to wait it out.
 SOON = ("--timeout", "10s" if IN_GUEST else "3s")
 RUNTIMES = {"h100": "CUDA", "mi210": "HIP"}
 MATTERS = ("devices", "pinned", "memory", "release")
 EDGES = ("null pointer", "bad flags", "SIZE_MAX", "size 0")
 
-both_runtimes = pytest.mark.parametrize("model", RUNTIMES)
+
+def on_amd(*values):
+    """KFD gives the host's pids, which a container cannot match."""
+    return pytest.param("mi210", *values, marks=needs_host_pids)
+
+
+both_runtimes = pytest.mark.parametrize("model", ["h100", on_amd()])
 
 # Allocates and frees on two GPUs, through the runtime, and prints a dot for each round.
 NEIGHBOUR = """
@@ -144,9 +148,9 @@ def test_uuids_mend_a_runtime_that_orders_devices_differently(simulate, model):
 @pytest.mark.parametrize(
     ("model", "size", "held"),
     [
-        ("mi210", "4G", "4.0 GiB"),  # Nothing at all, in 32 bits.
-        ("mi210", "33M", "33 MiB"),
-        ("mi210", "4K", None),
+        on_amd("4G", "4.0 GiB"),  # Nothing at all, in 32 bits.
+        on_amd("33M", "33 MiB"),
+        on_amd("4K", None),
         ("h100", "3576M", "4.0 GiB"),  # With its context.
         ("h100", "4K", "520 MiB"),
     ],
@@ -171,7 +175,7 @@ def test_no_context_is_made_on_a_gpu_that_is_not_leased(simulate, model, fault):
 
 @pytest.mark.parametrize(
     ("model", "matter", "call"),
-    [("h100", "pinned", "cuDevicePrimaryCtxRetain"), ("mi210", "memory", "hipMalloc")],
+    [("h100", "pinned", "cuDevicePrimaryCtxRetain"), on_amd("memory", "hipMalloc")],
 )
 def test_a_crash_and_a_hang_are_findings(simulate, model, matter, call):
     machine = simulate(f"2x{model}", "--fault", "runtime-crashes")
@@ -192,6 +196,7 @@ def test_a_crash_and_a_hang_are_findings(simulate, model, matter, call):
     ("fault", "words"),
     [("runtime-leaks", "no process accounts for"), ("slow-teardown:1h", "the probe still held")],
 )
+@needs_host_pids
 def test_memory_that_outlasts_the_probe_fails(simulate, model, fault, words):
     outcome = verify(simulate(f"1x{model}", "--fault", fault), *SOON)
     assert (outcome.status, outcome.named("fail")) == (1, {"GPU 0: release"})
@@ -213,7 +218,7 @@ def test_a_wrong_answer_to_an_edge_case_is_caught(simulate, model, fault, edge):
     ("model", "fault", "skipped", "words"),
     [
         ("h100", "host-pids", MATTERS[1:], "never listed the probe's pid"),
-        ("mi210", "hidden", MATTERS[1:], "never listed the probe's pid"),
+        on_amd("hidden", MATTERS[1:], "never listed the probe's pid"),
         ("h100", "no-process-list", MATTERS[1:], "did not say who uses GPU 0"),
         ("h100", "no-process-memory", ["memory"], "does not say how much it holds"),
     ],
@@ -242,6 +247,7 @@ def test_a_lost_gpu_is_not_waited_for_and_not_taken_for_untouched(simulate):
     assert (outcome.status, outcome.named("fail")) == (1, set())
 
 
+@needs_host_pids
 def test_each_vendor_has_its_turn(simulate):
     names = of_masks(0, 1, "0,1", 2, 3, "2,3") | of_runtime("CUDA") | of_runtime("HIP")
     machine = simulate("hybrid")
@@ -262,6 +268,7 @@ def test_mig_instances_are_tested_one_at_a_time(simulate):
     assert outcome.status == 0
 
 
+@needs_host_pids
 def test_partitions_that_look_alike_are_told_apart_by_their_memory(simulate):
     machine = simulate("cpx")
     outcome = verify(machine, "--gpu-ids", "1,2")
@@ -289,6 +296,7 @@ def test_a_machine_without_gpus_proves_nothing(simulate):
     assert outcome.status == 1
 
 
+@needs_host_pids
 def test_hip_is_found_through_rocm_path_and_a_broken_one_is_named(simulate):
     machine = simulate("1xmi210")
     drivers, runtimes = machine.env["LD_LIBRARY_PATH"].split(":")[:2]
@@ -310,6 +318,7 @@ def test_hip_is_found_through_rocm_path_and_a_broken_one_is_named(simulate):
     assert str(library) in outcome.detail("HIP: no mask")
 
 
+@needs_host_pids
 def test_it_queues_like_any_job(simulate):
     machine = simulate("hybrid")
     holder = machine.hold("--gpu-ids", 0)
@@ -348,6 +357,7 @@ def test_inside_a_slurm_job_it_tests_the_allocation(simulate):
 
 
 @needs_root
+@needs_host_pids
 def test_it_needs_no_privilege(simulate):
     assert verify(simulate("hybrid"), "--gpu-ids", "0,2", **as_user(ALICE)).status == 0
 

@@ -143,6 +143,6 @@ def test_a_real_library_without_a_device_is_a_clear_skip(runtime, machine):
 
 def test_one_vendors_proof_does_not_cover_for_the_stub_of_the_other():
     checks, err = verify("hybrid", 'LD_LIBRARY_PATH="$1:$LD_LIBRARY_PATH"', home_of("cuda") / "lib")
-    assert [name for name in checks if checks[name]["result"] == "skip"][0] == "CUDA: no mask"
+    assert checks["CUDA: no mask"]["result"] == "skip"
     assert checks["GPU 2,3: devices"]["result"] == "pass"
     assert "nothing is proven" in err

@@ -140,3 +140,15 @@ def test_the_mask_is_read_once_and_a_fork_cannot_use_cuda(boot):
 )
 def test_there_is_no_device_on_a_machine_without_gpus(boot, soname, init):
     assert Library(boot("--machine", "none"), soname).call(init, 0) == (NO_DEVICE,)
+
+
+def test_a_slow_driver_counts_a_context_before_it_lists_it(boot):
+    machine = boot("--machine", "1xh100", "--fault", "slow-listing:1h")
+    nvml = machine.nvml()
+    enter(cuda_on(machine), 0)
+    assert (nvml.processes(0), nvml.memory(0)["used"]) == ({}, CONTEXT + 8 * MIB)
+
+    machine.fault("slow-listing:10ms")
+    cuda = cuda_on(machine)
+    enter(cuda, 0)
+    assert wait_for(lambda: nvml.processes(0)) == {cuda.process.pid: CONTEXT}
