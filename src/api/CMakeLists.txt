@@ -43,6 +43,7 @@ endforeach()
 add_library(gpudibs::gpudibs ALIAS gpudibs_shared)
 add_library(gpudibs::static ALIAS gpudibs_static)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 install(TARGETS gpudibs_shared gpudibs_static EXPORT gpudibs
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ${PROJECT_SOURCE_DIR}/include/gpudibs.h TYPE INCLUDE)
