@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 import signal
 import sys
 import threading
 from types import FrameType
 
 from . import _caller
-from ._interrupts import in_main_thread
+from ._interrupts import SLICE_S, in_main_thread
 
 
 def _free_signal() -> int | None:
@@ -24,8 +25,8 @@ def _free_signal() -> int | None:
 def _is_delicate(frame: FrameType | None) -> bool:
     """Whether an exception here would be swallowed, or would break off some clean-up."""
     module = str(frame and frame.f_globals.get("__name__"))
-    if module.partition(".")[0] in ("asyncio", "weakref", "_weakrefset", "threading"):
-        return not (frame and frame.f_code.co_name in ("wait", "join", "_wait_for_tstate_lock"))
+    if module.partition(".")[0] in ("asyncio", "weakref", "_weakrefset"):
+        return True
     while frame and frame.f_code.co_name not in ("__del__", "__exit__"):
         frame = frame.f_back
     return frame is not None
@@ -44,6 +45,7 @@ class Alarm:
         self._errors: list[BaseException] = []
         self._first: BaseException | None = None
         self._thread, self._task = threading.get_ident(), _caller.current_task()
+        self._pid = os.getpid()
         self._signal: int | None = None
         self._sending = threading.RLock()
         self._cancelled = False
@@ -55,17 +57,14 @@ class Alarm:
 
     def stop_listening(self) -> None:
         self.armed = False
+        if self._pid == os.getpid():
+            self._sending.acquire(timeout=SLICE_S * 10)  # For good, so that no more is sent.
         if self._signal and in_main_thread():
             if signal.getsignal(self._signal) in (self._handle_signal, signal.SIG_IGN):
                 # Ignoring it discards one that is on its way, which would now be fatal.
                 signal.signal(self._signal, signal.SIG_IGN)
                 signal.signal(self._signal, signal.SIG_DFL)
             self._signal = None
-
-    def wait_for_sender(self) -> None:
-        self.armed = False
-        with self._sending:
-            pass
 
     def set(self, error: BaseException) -> bool:
         """Returns whether it is the first, and so will be raised."""
@@ -91,14 +90,16 @@ class Alarm:
 
     def ring(self) -> None:
         """To be repeated while it is pending, since the moment may be a bad one."""
-        with self._sending:
-            if not self.armed:
-                return
+        if not self.armed or not self._sending.acquire(blocking=False):
+            return
+        try:
             if self._signal and signal.getsignal(self._signal) == self._handle_signal:
                 signal.pthread_kill(self._thread, self._signal)
             if self._task and not self._cancelled:
                 with contextlib.suppress(RuntimeError):  # The loop is closed.
                     self._task.get_loop().call_soon_threadsafe(self._cancel)
+        finally:
+            self._sending.release()
 
     def _handle_signal(self, _: int, frame: FrameType | None) -> None:
         if not self.armed or self._cancelled or _is_delicate(frame):

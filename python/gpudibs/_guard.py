@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 Policy = Union[Literal["warn", "error"], Callable[[Event], object]]
 
-_VERDICTS = {1: "clean", 2: "unverified", 3: "disturbed"}
+_SHUT_WR = 1
+_UNVERIFIED = 2
+_VERDICTS = {1: "clean", _UNVERIFIED: "unverified", 3: "disturbed"}
 
 
 class Guard:
@@ -41,6 +43,7 @@ class Guard:
         self._handle = Handle("guard", library().gpudibs_guard_free)
         self._alarm, self._started, self._ended = Alarm(), Latch(), Latch()
         self._failure: BaseException | None = None
+        self._final = 0
         self._stopper: socket | None = None
         self._backstop: object = None
         self._pid, self._place = 0, ("", 0)
@@ -49,9 +52,7 @@ class Guard:
     def verdict(self) -> str | None:
         """The worst so far of "clean", "unverified" and "disturbed". None if no GPU was guarded."""
         code = self._started.is_open and library().gpudibs_guard_get_verdict(self._handle.pointer)
-        if self.report:
-            return self.report.verdict
-        return "unverified" if self._failure else _VERDICTS.get(code)
+        return _VERDICTS.get(max(code, self._final))
 
     def check(self) -> None:
         """Raises now what has yet to be raised. It is for threads other than the main one."""
@@ -99,13 +100,11 @@ class Guard:
 
     def _stop(self) -> None:
         """Does not wait. It may be cut short anywhere, and called again."""
-        if self._pid == os.getpid():
-            self._alarm.wait_for_sender()
-            if self._stopper:
-                # Closing would not do: a child of fork() may have a copy.
-                with contextlib.suppress(OSError):
-                    self._stopper.shutdown(1)
         self._alarm.stop_listening()
+        if self._stopper and self._pid == os.getpid():
+            # Closing would not do: a child of fork() may have a copy.
+            with contextlib.suppress(OSError):
+                self._stopper.shutdown(_SHUT_WR)
         self._backstop = None
 
     def _warn(self, message: str) -> None:
@@ -118,14 +117,15 @@ class Guard:
             check(self._start(self._handle))
             self._started.open()
             self._patrol(stopped)
-            check(library().gpudibs_guard_stop(self._handle.pointer))
+            self._final = check(library().gpudibs_guard_stop(self._handle.pointer))
             self._read_events()
-            self.report = Report(
-                json.loads(library().gpudibs_guard_get_report(self._handle.pointer))
-            )
+            if report := library().gpudibs_guard_get_report(self._handle.pointer):
+                self.report = Report(json.loads(report))
         except BaseException as failure:
             self._failure = failure
             if self._started.is_open:
+                so_far = library().gpudibs_guard_get_verdict(self._handle.pointer)
+                self._final = max(so_far, _UNVERIFIED)
                 self._attempt(self._warn, f"the guard has stopped: {failure}")
         finally:
             stopper.close()

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from . import _arguments, _caller
 from ._arguments import Duration, GpuIds
 from ._errors import IsolationWarning, UsageError
-from ._interrupts import SLICE_S, backstop, call_aside, slice_s, watched
+from ._interrupts import SLICE_S, backstop, slice_s, watched
 from ._library import Handle, check, context, last_error, library, read_snapshot
 from ._records import Gpu
 from ._request import Request
@@ -59,7 +59,7 @@ class Lease:
     @property
     def held(self) -> bool:
         """False once it is released or lost, and in a child of fork()."""
-        return self._pid == os.getpid() and library().gpudibs_lease_check(self._handle.pointer) == 0
+        return library().gpudibs_lease_check(self._handle.pointer) == 0
 
     def release(self) -> None:
         """Gives the GPUs back, with any leases inside this one, and restores the environment."""
@@ -155,8 +155,8 @@ class Lease:
 
     def _queue(self, earlier: Lease | None) -> None:
         deadline = time.monotonic() + self._wait_s
-        enqueue, request = library().gpudibs_lease_enqueue, self._request.handle
-        call_aside(lambda: enqueue(context(), request.pointer, self._handle.out()))
+        request = self._request.handle
+        check(library().gpudibs_lease_enqueue(context(), request.pointer, self._handle.out()))
 
         timeout_s, said = 0.0, False
         while True:

@@ -15,11 +15,11 @@ _ALL_GPUS = 2**32 - 1
 def _count(gpus: int | str) -> int:
     if isinstance(gpus, str):
         word = gpus.strip().lower()
-        if word in ("all", "none"):
-            return _ALL_GPUS if word == "all" else 0
+        if word == "all":
+            return _ALL_GPUS
         if not word.isdecimal():
             raise UsageError(
-                f"gpus takes a count, 'all' or 'none', not {gpus!r}; to say which, use gpu_ids="
+                f"gpus takes a count or 'all', not {gpus!r}; to say which, use gpu_ids="
             )
         gpus = int(word)
     if isinstance(gpus, Iterable):

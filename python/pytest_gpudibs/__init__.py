@@ -29,7 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "gpus(n=1, **options): run in a new interpreter, on n GPUs from gpudibs.lease(n, **options)",
+        "gpus(n=1, **options): run in a new interpreter, under gpudibs.lease(n, **options)",
     )
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "sharing")
+pytest.register_assert_rewrite("harness", "scripting", "sharing")
 
 from harness import Machine, wait_for  # noqa: E402
+from scripting import Scripts  # noqa: E402
 from sharing import Shm  # noqa: E402
 
 
@@ -40,3 +41,9 @@ def simulate():
 def shm(simulate):
     """A /dev/shm of 64 MiB for this test, on a machine with GPUs."""
     return Shm(simulate("2xh100"))
+
+
+@pytest.fixture
+def python(simulate, prefix):
+    """Starts a machine, as simulate does, that also runs scripts which use the package."""
+    return lambda *arguments: Scripts(simulate(*arguments), prefix)
