@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 
 from . import _arguments, _caller
 from ._arguments import Duration, GpuIds
-from ._errors import IsolationWarning, UsageError
+from ._errors import IsolationWarning, UsageError, error_for
 from ._interrupts import SLICE_S, backstop, slice_s, watched
 from ._library import Handle, check, context, last_error, library, read_snapshot
 from ._records import Gpu
@@ -171,11 +171,13 @@ class Lease:
                 earlier._end()
                 earlier, deadline = None, max(deadline, time.monotonic() + 2 * SLICE_S)
                 continue
-            if code != -errno.ETIMEDOUT or time.monotonic() >= deadline:
+            if code != -errno.ETIMEDOUT:
                 check(code)
                 return
+            if time.monotonic() >= deadline:
+                raise error_for(-code, f"not granted within {self._wait_s:g} s: {last_error()}")
             if not said and timeout_s:
-                self._say(last_error())
+                self._say(f"waiting for {last_error()}")
                 said = True
             timeout_s = slice_s(deadline)
 

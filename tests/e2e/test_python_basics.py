@@ -80,7 +80,7 @@ def test_bad_input_is_refused_with_its_cause(python):
             (lambda: lease(wait=True), TypeError, "seconds"),
             (lambda: guard([0]), TypeError, "gpu_ids=[0]"),
             (lambda: guard(on_intruder="kill"), UsageError, "'warn', 'error'"),
-            (lambda: guard(gpu_ids=7).__enter__(), UsageError, "7"),
+            (lambda: guard(gpu_ids=7).__enter__(), Unavailable, "7"),
             (lambda: guard(pid=2**22 + 1).__enter__(), gpudibs.Error, "no running process"),
             (lambda: Monitor(0), UsageError, "10"),
             (lambda: Mutex(""), UsageError, "empty"),
@@ -95,7 +95,7 @@ def test_bad_input_is_refused_with_its_cause(python):
             (lambda: Segment("big"), UsageError, "'512M'"),
             (lambda: Segment.open("../x"), gpudibs.Error, "name"),
             (lambda: Workers([0]), UsageError, "pid"),
-            (lambda: Workers([os.getppid()]), gpudibs.Error, "child"),
+            (lambda: Workers([os.getppid()]), gpudibs.Error, "of this process"),
             (lambda: Workers().forget("x"), UsageError, "'x'"),
         ]:
             with raises(kind, words) as caught:

@@ -9,8 +9,12 @@ def intrude(python):
 
     def run(source, **options):
         machine = python("2xh100")
+        # Older than the script, so that it cannot be an orphan of it.
+        use = "read line; exec gpudibs-sim use --gpu 0 --name 'note\x1bbook'"
+        intruder = machine.machine.start("sh", "-c", use, bufsize=0)
+        machine.call("sleep", "0.02")  # Start times are counted in ticks of 10 ms.
         script = machine.start(source).await_text("guarding")
-        machine.use("--gpu", "0", "--name", "note\x1bbook")
+        intruder.stdin.write(b"\n")
         script.wait(30)
         return machine.finish(script, **options)
 
@@ -19,7 +23,7 @@ def intrude(python):
 
 def test_a_quiet_gpu_is_clean(python):
     python("2xh100").run("""
-        before, descriptors = handlers(), None
+        before = handlers()
         for _ in range(2):
             with gpudibs.lease(gpu_ids=1) as lease:
                 with gpudibs.guard(lease, on_intruder="error") as guard:
@@ -78,6 +82,7 @@ def test_an_error_is_raised_in_the_block_once(intrude, work):
 def test_an_error_comes_at_the_latest_on_leaving(python):
     machine = python("1xh100")
     machine.use("--gpu", "0")
+    machine.call("sleep", "0.02")  # Start times are counted in ticks of 10 ms.
     script = machine.run(
         """
         def brief(body=lambda guard: None):

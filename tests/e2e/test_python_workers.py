@@ -39,7 +39,8 @@ def test_each_death_is_raised_once_and_nobody_is_reaped(python):
 
 
 def test_a_worker_removes_its_segments_as_it_dies(python):
-    python("none").run("""
+    python("none").run(
+        """
         import faulthandler, resource
         faulthandler.disable()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -57,7 +58,9 @@ def test_a_worker_removes_its_segments_as_it_dies(python):
             assert list(map(os.path.exists, paths)) == [True, True]
             os.kill(worker, number)
             assert reap(worker) == status and not any(map(os.path.exists, paths))
-    """, env={"ASAN_OPTIONS": "detect_leaks=0:handle_sigbus=0"})
+    """,
+        env={"ASAN_OPTIONS": "detect_leaks=0:handle_sigbus=0"},
+    )
 
 
 def test_a_segment_is_a_buffer_that_never_dangles(python):

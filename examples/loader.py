@@ -1,0 +1,42 @@
+"""A data loader that passes batches in shared memory, and explains the death of its worker."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import select
+import sys
+from multiprocessing.connection import Connection
+
+import gpudibs
+
+BATCHES = 3
+
+
+def produce(parent: Connection) -> None:
+    gpudibs.worker_init()
+    for number in range(BATCHES):
+        with gpudibs.Segment("1M") as batch:
+            batch[:] = bytes([number]) * len(batch)
+            batch.hand_over(os.getppid())
+            parent.send(batch)
+
+
+def main() -> None:
+    batches, far_end = multiprocessing.Pipe()
+    worker = multiprocessing.get_context("spawn").Process(target=produce, args=[far_end])
+    worker.start()
+    with gpudibs.Workers([worker]) as workers:
+        for _ in range(BATCHES):
+            while batches not in select.select([batches, workers], [], [])[0]:
+                workers.check()
+            with batches.recv() as batch:
+                print(f"batch {batch[0]}: {len(batch)} bytes")
+    worker.join()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except gpudibs.WorkerDied as death:
+        sys.exit(str(death))
