@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import select
 import sys
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 
 import gpudibs
 
@@ -28,7 +27,7 @@ def main() -> None:
     worker.start()
     with gpudibs.Workers([worker]) as workers:
         for _ in range(BATCHES):
-            while batches not in select.select([batches, workers], [], [])[0]:
+            while batches not in wait([batches, workers.fileno()]):
                 workers.check()
             with batches.recv() as batch:
                 print(f"batch {batch[0]}: {len(batch)} bytes")

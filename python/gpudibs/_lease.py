@@ -59,7 +59,7 @@ class Lease:
     @property
     def held(self) -> bool:
         """False once it is released or lost, and in a child of fork()."""
-        return library().gpudibs_lease_check(self._handle.pointer) == 0
+        return not library().gpudibs_lease_check(self._handle.pointer)
 
     def release(self) -> None:
         """Gives the GPUs back, with any leases inside this one, and restores the environment."""
