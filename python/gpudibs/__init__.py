@@ -5,6 +5,8 @@ and a mutex that survives any death.
         with gpudibs.guard(lease, on_intruder="error") as guard:
             benchmark()
     print(guard.verdict)
+
+PYTEST_DONT_REWRITE, or pytest would warn whenever this had been imported before it starts.
 """
 
 import typing

@@ -18,8 +18,10 @@ def _free_signal() -> int | None:
     """signal.getsignal() would overlook a handler that C code has installed."""
     handler_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    numbers = range(signal.SIGRTMAX - 1, signal.SIGRTMIN, -1)
-    return next((n for n in numbers if not handler_of(n) and n not in blocked), None)
+    for number in range(signal.SIGRTMAX - 1, signal.SIGRTMIN, -1):
+        if not handler_of(number) and number not in blocked:
+            return number
+    return None
 
 
 def _is_delicate(frame: FrameType | None) -> bool:

@@ -34,8 +34,9 @@ def is_subject_of_with() -> bool:
 
 def current_task() -> Task[object] | None:
     """Without importing asyncio, which is slow."""
+    tasks = sys.modules.get("asyncio.tasks")
     try:
-        task: Task[object] | None = sys.modules["asyncio"].current_task()
-    except (KeyError, AttributeError, RuntimeError):
+        task: Task[object] | None = tasks.current_task() if tasks else None
+    except (AttributeError, RuntimeError):  # It is being imported, or no loop runs.
         return None
     return task

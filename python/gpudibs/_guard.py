@@ -69,7 +69,7 @@ class Guard:
         self._alarm = Alarm()
         try:
             self._backstop = backstop(self, self._stop)
-            if any(policy != "warn" for policy in self._policies.values()):
+            if [policy for policy in self._policies.values() if policy != "warn"]:
                 self._alarm.listen()
             self._stopper, stopped = socket.socketpair()
             _thread.start_new_thread(self._work, (self._stopper, stopped))
@@ -200,7 +200,7 @@ def guard(
 
     if not isinstance(lease, Lease):
         raise TypeError(f"guard() takes a lease; to name GPUs, use gpu_ids={lease!r}")
-    if tolerate or any(option is not None for option in (gpu_ids, pid, note)):
+    if tolerate or gpu_ids is not None or pid is not None or note is not None:
         raise UsageError("a lease brings its own gpu_ids, pid, tolerate and note; leave them out")
     held, start = lease._handle, library().gpudibs_guard_start_on_lease
     return Guard(lambda new: held.check(start(held.pointer, new.out())), policies)

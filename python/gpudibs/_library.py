@@ -105,7 +105,7 @@ class _Library(ctypes.CDLL):
 def library() -> _Library:
     """The copy in the package, or else the system's."""
     folders = sys.modules[__name__.partition(".")[0]].__path__
-    copies = (os.path.join(folder, SONAME) for folder in folders)
+    copies = [os.path.join(folder, SONAME) for folder in folders]
     # It has to outlast the modules, or what is still open at exit would not be freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_endings))
     try:

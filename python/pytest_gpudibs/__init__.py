@@ -1,6 +1,8 @@
 """Gives each test that is marked gpus(n) a lease, and a new interpreter in which its mask holds.
 
 The rest, and gpudibs itself, is imported only for such a test.
+
+PYTEST_DONT_REWRITE, because the new interpreter imports this before pytest starts.
 """
 
 from __future__ import annotations

@@ -200,7 +200,7 @@ def test_the_sessions_own_fixtures_and_files_are_left_in_order(suite):
         """,
         "test_next.py",
     )
-    outcomes = suite.run("-s")
+    outcomes = suite.run("-s", "-Werror")
     assert list(outcomes.values()) == ["passed", "passed", "passed", "error"]
     assert suite.out.count("straight out") == 1 and "pytest.mark.gpus" in suite.texts["unmarked"]
 

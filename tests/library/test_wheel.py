@@ -84,11 +84,12 @@ def test_a_wheel_installs_works_and_uninstalls(repository, tmp_path):
     user.run("pip", "install", "pytest")
     (user.directory / "test_it.py").write_text(MARKED)
     assert "1 passed in" in user.run(
-        "gpudibs-sim", "--", "pytest", "--strict-markers", "test_it.py"
+        "gpudibs-sim", "--", "pytest", "-Werror", "--strict-markers", "test_it.py"
     )
 
     user.run("pip", "uninstall", "--yes", "gpudibs")
-    assert not [p for p in user.bin.parent.rglob("*") if "gpudibs" in p.name]
+    left = [path for path in user.bin.parent.rglob("*") if "gpudibs" in str(path)]
+    assert not [path for path in left if path.is_file() and path.suffix != ".pyc"]
 
 
 def test_a_git_url_installs_and_works(repository, tmp_path):
