@@ -41,6 +41,7 @@ add_subdirectory(src)
 add_subdirectory(sim)
 add_subdirectory(bench)
 add_subdirectory(examples EXCLUDE_FROM_ALL)
+add_subdirectory(tests/api)
 add_subdirectory(tests/mutex)
 
 if(BUILD_TESTING)

@@ -1,6 +1,4 @@
 /* Leases a GPU, guards it while a command runs, and succeeds only if the run was clean. */
-#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
-
 #include <gpudibs.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-"""Runs the trials of tests/mutex."""
+"""Runs the trials of tests/mutex and tests/api."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = Path(os.environ.get("GPUDIBS_BUILD", ROOT / "build")) / "tests/mutex/mutex-trial"
+API_PROGRAM = PROGRAM.parent.parent / "api/api-trial"
 KILLS = "kills_in_separate_pid_namespaces"
 
 
@@ -36,3 +37,20 @@ def run_trial(name, policy, size, directory, command=(PROGRAM,)):
     )
     assert (result.returncode, result.stderr) == (0, ""), result.stderr
     print(result.stdout, end="")
+
+
+def list_api_trials():
+    """Each trial of tests/api, with each of its machines."""
+    lines = map(str.split, subprocess.check_output([API_PROGRAM], text=True).splitlines())
+    return [(name, machine) for name, machines in lines for machine in machines.split(",")]
+
+
+def run_api_trial(name, machine, command=(API_PROGRAM,)):
+    result = subprocess.run(
+        ["gpudibs-sim", "--machine", machine, "--", *command, name],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
