@@ -123,7 +123,8 @@ int descriptors_include(pid_t pid, const char *name)
 		if (length < 0 && errno == EACCES)
 			return -EACCES;
 		path[length < 0 ? 0 : length] = '\0';
-		if (strcmp(basename(path), name) == 0)
+		/* A device's directory in sysfs has its name too, and monitors keep that open. */
+		if (strcmp(basename(path), name) == 0 && !strstr(path, "/sys/"))
 			return 1;
 	}
 	return 0;

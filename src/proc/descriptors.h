@@ -20,5 +20,5 @@ void descriptors_keep_only(int first_fd, int second_fd);
 /* Writes to an output that others share, and returns how much it took by @deadline_ns. */
 ssize_t descriptors_write_by(int fd, const char *data, size_t size, int64_t deadline_ns);
 
-/* Whether @pid has a file called @name open, in any directory. Negative if we may not look. */
+/* Whether @pid has a node called @name open, in any directory. Negative if we may not look. */
 int descriptors_include(pid_t pid, const char *name);

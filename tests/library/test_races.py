@@ -1,0 +1,32 @@
+"""The library under ThreadSanitizer, which needs a build of its own."""
+
+import subprocess
+
+from trials import ROOT, list_api_trials, run_api_trial, run_trial
+
+MUTEX_TRIALS = [
+    "threads_exclude_each_other",
+    "threads_may_outlive_the_handle",
+    "two_handles_are_one_mutex",
+    "waiters_are_served_in_order",
+    "slices_keep_the_place_in_line",
+    "thread_exit_is_a_death",
+]
+# Older sanitizers cannot cope with the address randomisation of newer kernels.
+FIXED_ADDRESSES = "setarch", "-R"
+
+
+def test_thread_sanitizer_finds_nothing(tmp_path):
+    flags = "-DBUILD_TESTING=OFF", "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS=-fsanitize=thread"
+    subprocess.run(["cmake", "-S", ROOT, "-B", tmp_path, *flags], check=True)
+    targets = "--target", "mutex-trial", "api-trial"
+    subprocess.run(["cmake", "--build", tmp_path, "--parallel", "2", *targets], check=True)
+
+    program = *FIXED_ADDRESSES, tmp_path / "tests/mutex/mutex-trial"
+    for policy in "fast", "fifo", "fast,no-waitv":
+        for name in MUTEX_TRIALS:
+            run_trial(name, policy, 300, tmp_path, program)
+    for name, machine in list_api_trials():
+        # It does not let the child of a threaded program start threads.
+        if "fork" not in name:
+            run_api_trial(name, machine, (*FIXED_ADDRESSES, tmp_path / "tests/api/api-trial"))
