@@ -46,11 +46,12 @@ def list_api_trials():
 
 
 def run_api_trial(name, machine, command=(API_PROGRAM,)):
+    # Whatever a failed trial leaves running is in the group of timeout, which the shell ends.
+    script = 'timeout 120 "$@" & wait $! || { status=$?; kill -KILL -$! 2>&-; exit $status; }'
     result = subprocess.run(
-        ["gpudibs-sim", "--machine", machine, "--", *command, name],
+        ["sh", "-c", script, "sh", "gpudibs-sim", "--machine", machine, "--", *command, name],
         capture_output=True,
         text=True,
-        timeout=120,
         check=False,
     )
     assert (result.returncode, result.stderr) == (0, ""), result.stderr

@@ -127,6 +127,7 @@ static int start(struct gpudibs_lease *lease, const struct wish *wish, pid_t pid
 		return r;
 	}
 	watchman_look(&guard->watchman);
+	clock_poll(NULL, 0, clock_after(calm_delay_ns(&guard->watchman.family.calm)));
 	vouch(guard);
 
 	struct errand *errand = errand_start(keep_watch, discard, guard);

@@ -70,6 +70,8 @@ static void begin(struct watchman *watchman)
 	family_init(&watchman->family, record->job, false, NULL);
 	/* Unlike the command, this process may well be part of the job. */
 	watchman->family.self = (struct process_ref){ 0 };
+	watchman->family.deduces = true;
+	(void)family_track(&watchman->family);
 	lookout_open(&watchman->lookout, watchman->sampler, sampler_snapshot(watchman->sampler),
 		     &watchman->state, &watchman->tolerance, true);
 	lookout_begin(&watchman->lookout, &watchman->journal, &watchman->family, &watchman->claim);

@@ -45,10 +45,12 @@ void family_clear(struct family *family)
 {
 	process_list_clear(&family->seen);
 	process_list_clear(&family->ancestors);
+	process_list_clear(&family->strangers);
 }
 
 void family_bury(struct family *family, pid_t pid)
 {
+	family->saw_death = true;
 	family->buried[family->buried_count++ % FAMILY_BURIED_MAX] =
 		(struct burial){ pid, clock_now_ns() };
 }
@@ -73,6 +75,7 @@ static bool note_seen(const struct process *process, void *data)
 {
 	struct family *family = data;
 
+	family->saw_death |= process->ended;
 	return !process->ended && !family_is_our_helper(family, process->ref) &&
 	       !process_list_has(&family->seen, process->ref) &&
 	       process_list_add(&family->seen, process->ref) == 0;
@@ -92,6 +95,9 @@ static void look_over(struct family *family)
 		else if (note_seen(&process, family))
 			(void)tree_walk(process.ref.pid, note_seen, family);
 	}
+	if (family->deduces)
+		calm_update(&family->calm, &family->seen, family->saw_death);
+	family->saw_death = false;
 	family->look_ns =
 		clock_after(later(TRACK_NS, TRACK_COST_FACTOR * (clock_now_ns() - began_ns)));
 }
@@ -134,7 +140,47 @@ enum kinship family_judge(const struct family *family, const struct census *cens
 	for (size_t i = 0; i < tenant->lineage.count; i++)
 		if (process_list_has(&family->seen, tenant->lineage.refs[i]))
 			return KIN_OWN;
-	return may_be_an_orphan(family, tenant) ? KIN_UNKNOWN : KIN_FOREIGN;
+	return may_be_an_orphan(family, tenant) &&
+			       !process_list_has(&family->strangers, tenant->ref)
+		       ? KIN_UNKNOWN
+		       : KIN_FOREIGN;
+}
+
+/* Of its line, the one that would have been the orphan. */
+static struct process_ref eldest_since_birth(const struct family *family,
+					     const struct tenant *tenant)
+{
+	size_t i = 0;
+
+	while (i + 1 < tenant->lineage.count &&
+	       tenant->lineage.refs[i + 1].start_ticks >= family->first.start_ticks &&
+	       !process_list_has(&family->ancestors, tenant->lineage.refs[i + 1]))
+		i++;
+	return tenant->lineage.refs[i];
+}
+
+static void forget_strangers(struct family *family, const struct census *census)
+{
+	struct process_list *strangers = &family->strangers;
+
+	for (size_t i = strangers->count; i-- > 0;)
+		if (!process_same(census_find(census, strangers->refs[i].pid)->ref,
+				  strangers->refs[i]))
+			array_remove(strangers->refs, &strangers->count, i);
+}
+
+/* The calm has to have lasted until after its line was read. */
+static void resolve_doubt(struct family *family, const struct census *census,
+			  const struct tenant *tenant)
+{
+	struct process_ref eldest = eldest_since_birth(family, tenant);
+
+	if (!calm_covers(&family->calm, eldest))
+		return;
+	look_over(family);
+	forget_strangers(family, census);
+	if (calm_covers(&family->calm, eldest))
+		(void)process_list_add(&family->strangers, tenant->ref);
 }
 
 void family_recognise(struct family *family, const struct census *census,
@@ -144,10 +190,16 @@ void family_recognise(struct family *family, const struct census *census,
 		const struct usage *usage = &snapshot->usages[i];
 		const struct tenant *tenant = census_find(census, usage->pid);
 
-		if (tenant->match == TENANT_KNOWN && !is_buried(family, tenant) &&
-		    family_judge(family, census, &snapshot->gpus[usage->gpu], usage->pid) ==
-			    KIN_OWN)
+		if (tenant->match != TENANT_KNOWN || is_buried(family, tenant))
+			continue;
+
+		enum kinship kin =
+			family_judge(family, census, &snapshot->gpus[usage->gpu], usage->pid);
+
+		if (kin == KIN_OWN)
 			(void)note_seen(&(struct process){ .ref = tenant->ref }, family);
+		else if (kin == KIN_UNKNOWN)
+			resolve_doubt(family, census, tenant);
 	}
 }
 

@@ -3,6 +3,7 @@
 
 #include "gpu/census.h"
 #include "gpu/sampler.h"
+#include "proc/calm.h"
 
 #define FAMILY_BURIED_MAX 512
 
@@ -31,6 +32,11 @@ struct family {
 	struct process_list seen, ancestors;
 	uid_t uid;
 	int64_t look_ns;
+
+	/* For one who signals nobody: take a process for a stranger if it was born in a calm. */
+	bool deduces, saw_death;
+	struct calm calm;
+	struct process_list strangers;
 
 	/* A driver may list a process for the first time after it has died. */
 	struct burial buried[FAMILY_BURIED_MAX];

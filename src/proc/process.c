@@ -25,26 +25,28 @@
 enum {
 	STAT_PARENT = 4,
 	STAT_FLAGS = 9,
+	STAT_REAPED_FAULTS = 11,
 	STAT_THREADS = 20,
 	STAT_START = 22,
+	STAT_IGNORED = 33,
 };
 
 int process_parse_stat(const char *stat, struct process *ret)
 {
 	/* A name may hold anything, brackets included, so the last one ends it. */
 	const char *name = strchr(stat, '('), *end = strrchr(stat, ')');
-	long long fields[STAT_START + 1];
+	long long fields[STAT_IGNORED + 1];
 
 	if (!name || !end || end < name || end[1] != ' ' || !end[2])
 		return -EINVAL;
 
 	const char *at = end + 3;
 
-	for (int i = STAT_PARENT; i <= STAT_START; i++) {
+	for (int i = STAT_PARENT; i <= STAT_IGNORED; i++) {
 		char *next;
 
 		fields[i] = strtoll(at, &next, 10);
-		if (next == at)
+		if (next == at && i <= STAT_START)
 			return -EINVAL;
 		at = next;
 	}
@@ -57,6 +59,8 @@ int process_parse_stat(const char *stat, struct process *ret)
 		.stopped = end[2] == 'T' || end[2] == 't',
 		.leaving = (fields[STAT_FLAGS] & PF_EXITING) && fields[STAT_THREADS] <= 1,
 		.ended = end[2] == 'Z' && fields[STAT_THREADS] <= 1,
+		.ignores_children = fields[STAT_IGNORED] >> (SIGCHLD - 1) & 1,
+		.reaped_faults = (uint64_t)fields[STAT_REAPED_FAULTS],
 	};
 	text_format(ret->name, "%.*s", (int)(end - name - 1), name + 1);
 	return 0;

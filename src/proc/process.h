@@ -18,6 +18,8 @@ struct process {
 	bool leaving; /* Past its last instruction. The kernel may need long to free its memory. */
 	bool ended;   /* A zombie with no thread left. */
 	char name[16];
+	bool ignores_children;
+	uint64_t reaped_faults; /* Those of the children that it has waited for. */
 };
 
 static inline bool process_same(struct process_ref a, struct process_ref b)

@@ -1,3 +1,6 @@
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
 #include "trial.h"
 
 static struct gpudibs_guard *start_guard(const char *ids, const char *rule, pid_t pid)
@@ -52,11 +55,8 @@ static void our_own_tree_is_no_intruder(void)
 	end_spawned(child);
 }
 
-/* The job is born last, so that the visitor cannot be taken for an orphan of it. */
 static void an_intruder_makes_the_descriptor_readable(void)
 {
-	pid_t visitor = spawn("trap 'exec gpudibs-sim use --gpu 1' USR1; sleep 0.02; echo; "
-			      "while :; do sleep 0.02; done");
 	pid_t job = spawn("exec gpudibs-sim use --gpu 1 --ready");
 	struct gpudibs_guard *given = start_guard("1", NULL, job);
 	struct gpudibs_guard *following = start_guard(NULL, NULL, job);
@@ -64,7 +64,9 @@ static void an_intruder_makes_the_descriptor_readable(void)
 	struct gpudibs_guard *tolerant = start_guard("1", "gpudibs-*", job);
 
 	expect(is_readable(gpudibs_guard_get_fd(given), 0), false);
-	kill(visitor, SIGUSR1);
+
+	pid_t visitor = spawn("exec gpudibs-sim use --gpu 1 --ready");
+
 	expect_event(given, "intruder", 1, visitor);
 	expect(gpudibs_guard_get_verdict(given), GPUDIBS_VERDICT_DISTURBED);
 	expect_event(following, "intruder", 1, visitor);
@@ -75,6 +77,30 @@ static void an_intruder_makes_the_descriptor_readable(void)
 	finish(following, GPUDIBS_VERDICT_DISTURBED);
 	finish(elsewhere, GPUDIBS_VERDICT_CLEAN);
 	end_spawned(job);
+}
+
+/* We adopt it, so it stands where the visitor above does. */
+static void an_unseen_orphan_is_never_called_an_intruder(void)
+{
+	const char *const traps[] = { "", "CHLD" };
+
+	expect(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(traps); i++) {
+		setenv("TRAP", traps[i], 1);
+
+		pid_t job =
+			spawn("exec perl -e '$| = 1; $SIG{$ENV{TRAP}} = q(IGNORE) if $ENV{TRAP}; "
+			      "$SIG{USR1} = sub { if (!fork) { exit if fork; "
+			      "exec qw(gpudibs-sim use --gpu 0 --for 0.3s) } wait }; "
+			      "print qq(\\n); sleep while 1'");
+		struct gpudibs_guard *guard = start_guard("0", NULL, job);
+
+		kill(job, SIGUSR1);
+		expect(wait(NULL) > 0, true);
+		expect(gpudibs_guard_stop(guard) < GPUDIBS_VERDICT_DISTURBED, true);
+		gpudibs_guard_free(guard);
+		end_spawned(job);
+	}
 }
 
 static void a_guard_stops_when_its_job_has_ended(void)
@@ -158,6 +184,7 @@ static void our_threads_take_no_signal(void)
 const struct trial guard_trials[] = {
 	TRIAL(our_own_tree_is_no_intruder, "2xh100,2xmi210"),
 	TRIAL(an_intruder_makes_the_descriptor_readable, "2xh100"),
+	TRIAL(an_unseen_orphan_is_never_called_an_intruder, "2xh100"),
 	TRIAL(a_guard_stops_when_its_job_has_ended, "2xh100"),
 	TRIAL(a_stray_is_on_a_gpu_that_none_of_our_leases_has, "4xh100"),
 	TRIAL(a_hung_driver_costs_only_the_verdict, "2xh100"),

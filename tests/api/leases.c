@@ -52,7 +52,8 @@ static void a_refusal_says_why(void)
 	expect(try_lease(0, NULL, -1, &lease), -ENODEV);
 	expect_text(gpudibs_last_error(), "hides every GPU");
 	expect(lease, NULL);
-	end_spawned(job);
+	kill(job, SIGTERM);
+	expect(waitpid(job, NULL, 0), job);
 }
 
 static void bad_requests_are_refused(void)
