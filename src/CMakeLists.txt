@@ -10,7 +10,7 @@ add_library(gpudibs_base STATIC ${sources})
 target_include_directories(gpudibs_base PUBLIC . ${JANSSON_INCLUDE_DIR})
 target_link_libraries(gpudibs_base PUBLIC ${JANSSON_LIBRARY})
 
-list_sources(sources proc shm inspect gpu lock mutex job workers verify capture doctor)
+list_sources(sources proc shm inspect gpu lock mutex history job workers verify capture doctor)
 add_library(gpudibs_core STATIC ${sources})
 target_include_directories(gpudibs_core PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(gpudibs_core PUBLIC gpudibs_base ${CMAKE_DL_LIBS} -pthread)

@@ -17,7 +17,10 @@ enum command_bit {
 	FOR_LOCK = 1 << 7,
 	FOR_VERIFY = 1 << 8,
 	FOR_DOCTOR = 1 << 9,
-	FOR_ALL = (1 << 10) - 1,
+	FOR_RESERVE = 1 << 10,
+	FOR_RELEASE = 1 << 11,
+	FOR_HISTORY = 1 << 12,
+	FOR_ALL = (1 << 13) - 1,
 };
 
 struct options {
@@ -29,10 +32,17 @@ struct options {
 
 	struct policy policy;
 	char tolerates[CLAIM_RULES_MAX];
-	const char *report, *events, *note, *capture;
+	const char *report, *events, *note, *capture, *cidfile;
 
 	const char *name; /* Of the mutex. */
 	bool fifo, all_users;
+
+	int64_t for_ns, idle_ns; /* Of a reservation; 0 if not given. */
+	const char *extend;
+	bool queued;
+
+	const char *since, *by;
+	bool csv;
 
 	pid_t pid;
 	int64_t interval_ns;

@@ -13,6 +13,9 @@ struct request {
 	const char *ids;
 	const char *vendor;
 	bool ignore_mask;
+	const char *model;
+	uint64_t min_memory_bytes;
+	uint64_t share_bytes; /* 0 for a GPU to itself. */
 };
 
 struct demand {
@@ -27,3 +30,6 @@ struct demand {
 /* @outer is the lease to draw from, or NULL. Fails if the request can never be met. */
 int request_resolve(const struct request *request, const struct snapshot *machine,
 		    const struct claim *outer, struct error *error, struct demand *ret);
+
+/* An amount of GPU memory, as people type it. */
+int request_parse_size(const char *value, struct error *error, uint64_t *ret_bytes);
