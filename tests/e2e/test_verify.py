@@ -217,8 +217,8 @@ def test_a_wrong_answer_to_an_edge_case_is_caught(simulate, model, fault, edge):
 @pytest.mark.parametrize(
     ("model", "fault", "skipped", "words"),
     [
-        ("h100", "host-pids", MATTERS[1:], "never listed the probe's pid"),
-        on_amd("hidden", MATTERS[1:], "never listed the probe's pid"),
+        ("h100", "host-pids", MATTERS[1:], "no memory can be put down to"),
+        on_amd("hidden", MATTERS[1:], "no memory can be put down to"),
         ("h100", "no-process-list", MATTERS[1:], "did not say who uses GPU 0"),
         ("h100", "no-process-memory", ["memory"], "does not say how much it holds"),
     ],
