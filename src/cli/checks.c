@@ -9,6 +9,14 @@
 /* Every byte may become \xNN. Nothing is cut or wrapped, so that a remedy can be pasted. */
 #define INERT_MAX (4 * sizeof(struct check))
 
+/* After a failure, main()'s last flush needs something to write, or it would not learn the cause.
+ */
+static void flush(void)
+{
+	if (fflush(stdout) != 0)
+		putchar('\n');
+}
+
 void checks_print_one(const struct check *check)
 {
 	static const enum tone tones[] = {
@@ -30,7 +38,7 @@ void checks_print_one(const struct check *check)
 	}
 	printf("%s%s%s  %s\n", tone_start(tone, STDOUT_FILENO), check_result_name(check->result),
 	       tone_end(tone, STDOUT_FILENO), buffer);
-	fflush(stdout);
+	flush();
 }
 
 int checks_print_json(const struct checks *checks)
@@ -43,5 +51,6 @@ int checks_print_json(const struct checks *checks)
 		return -ENOMEM;
 	}
 	fputs(rendered, stdout);
+	flush();
 	return 0;
 }

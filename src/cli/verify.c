@@ -89,7 +89,6 @@ static int conclude(const struct verification *verification)
 
 	if (verification->options.json && checks_print_json(checks) < 0)
 		return EXIT_FAILURE;
-	fflush(stdout);
 
 	if (failures || !gpu_set_count(proven)) {
 		text_add(&text, failures ? "verification failed" : "nothing is proven");

@@ -413,3 +413,10 @@ def test_bad_usage_is_status_2(simulate, arguments, words):
     process = simulate("2xh100").call("gpudibs", "verify", *arguments)
     assert (process.returncode, process.out) == (2, "")
     assert words in process.err
+
+
+@pytest.mark.parametrize("form", ["", "--json"])
+def test_output_that_cannot_be_written_is_a_failure_with_its_cause(simulate, form):
+    process = simulate("1xh100").call("sh", "-c", f"gpudibs verify {form} >/dev/full")
+    assert process.returncode == 1
+    assert "cannot write to standard output: No space left on device" in process.err
