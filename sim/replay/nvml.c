@@ -209,15 +209,15 @@ static int replay(const char *name, const uintptr_t *words)
 }
 
 /* dlsym() gives what the resolver of an indirect function returns, and that may be NULL. */
-#define EXPORT(symbol)                                                               \
-	static int call_##symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d) \
-	{                                                                            \
-		return replay(#symbol, (const uintptr_t[]){ a, b, c, d });           \
-	}                                                                            \
-	__attribute__((used)) static nvml_function *find_##symbol(void)              \
-	{                                                                            \
-		return has(#symbol) ? call_##symbol : NULL;                          \
-	}                                                                            \
+#define EXPORT(symbol)                                                                   \
+	static int call_##symbol(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)     \
+	{                                                                                \
+		return replay(#symbol, (const uintptr_t[NVML_WORDS + 1]){ a, b, c, d }); \
+	}                                                                                \
+	__attribute__((used)) static nvml_function *find_##symbol(void)                  \
+	{                                                                                \
+		return has(#symbol) ? call_##symbol : NULL;                              \
+	}                                                                                \
 	__attribute__((visibility("default"), ifunc("find_" #symbol))) nvml_function symbol;
 #define EXPORT_FUNCTION(member, symbol, parameters) EXPORT(symbol)
 

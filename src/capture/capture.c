@@ -49,7 +49,7 @@ static json_t *take_one(interviewer *ask, const char *key, json_t *fallback, int
 
 static int compare_age(const void *key, const void *item)
 {
-	const json_t *a = key, *b = *(json_t *const *)item;
+	const json_t *a = key, *b = *(void *const *)item;
 	int64_t ticks = json_get_count(a, "start_ticks", INT64_MAX) -
 			json_get_count(b, "start_ticks", INT64_MAX);
 	int64_t pids = json_get_count(a, "pid", INT32_MAX) - json_get_count(b, "pid", INT32_MAX);
@@ -61,7 +61,7 @@ static int compare_age(const void *key, const void *item)
 static json_t *take_processes(const json_t *capture, int64_t timeout_ns)
 {
 	scoped_json json_t *by_pid = interview_hold(record_processes, capture, timeout_ns);
-	scoped_free json_t **sorted = NULL;
+	scoped_free void **sorted = NULL;
 	size_t count = 0, at;
 	const char *pid;
 	json_t *process;
