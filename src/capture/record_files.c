@@ -22,6 +22,8 @@
 static const char *const of_machine[] = {
 	"dev/nvidia[0-9]*",
 	"dev/nvidiactl",
+	"dev/nvidia-uvm",
+	"dev/dxg",
 	"dev/kfd",
 	"dev/dri/renderD*",
 	"dev/dri/card*",
@@ -32,6 +34,8 @@ static const char *const of_machine[] = {
 	KFD "/proc/*/queues/*/gpuid",
 	NULL,
 };
+
+static const char *const of_any_card[] = { "class", "vendor", "driver", NULL };
 
 static const char *const of_device[] = {
 	"driver",
@@ -237,6 +241,21 @@ static bool collect_devices(struct interview *interview)
 	return node_count || card_count;
 }
 
+/* Display controllers and accelerators, among which the doctor looks for one with no driver. */
+static void collect_cards(struct interview *interview)
+{
+	scoped_dir DIR *dir = file_open_dir(AT_FDCWD, locate("sys/bus/pci/devices").text);
+	char path[128], class[16];
+
+	for (const char *name; dir && (name = file_next(dir));) {
+		text_format(path, "%s/class", name);
+		(void)file_read(dirfd(dir), path, class, sizeof(class));
+		text_format(path, "sys/bus/pci/devices/%s/", name);
+		if (text_after(class, "0x03") || text_after(class, "0x12"))
+			collect_all(interview, path, of_any_card);
+	}
+}
+
 static void collect_fdinfo(struct interview *interview, const struct drm_holder *holder)
 {
 	for (size_t i = 0; i < holder->descriptor_count && i < CAPTURE_DESCRIPTOR_MAX; i++) {
@@ -263,6 +282,7 @@ void record_files(struct interview *interview, const void *data)
 
 	(void)data;
 	collect_all(interview, "", of_machine);
+	collect_cards(interview);
 	if (!collect_devices(interview))
 		return;
 

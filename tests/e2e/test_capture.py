@@ -269,6 +269,14 @@ class TestBrokenDrivers:
         assert result.returncode == 1
         assert "no GPU found" in result.stderr
 
+    def test_a_card_with_no_driver_is_found_again(self, simulate):
+        machine = simulate("none")
+        card = Path(machine.env["GPUDIBS_SYSROOT"], "sys/bus/pci/devices/0000:17:00.0")
+        card.mkdir(parents=True)
+        (card / "class").write_text("0x030200\n")
+        (card / "vendor").write_text("0x10de\n")
+        assert "0000:17:00.0" in replay(capture(machine), "gpudibs", "doctor").stdout
+
     def test_sysfs_files_that_fail_block_or_are_garbled_do_so_again(self, simulate):
         machine = simulate("3xmi210")
         drm = Path(machine.env["GPUDIBS_SYSROOT"], "sys/class/drm")
@@ -394,6 +402,11 @@ class TestReplayedMachine:
         assert (job.returncode, job.out.count(",")) == (0, 0)
         assert [gpu["index"] for gpu in job.report["gpus"]] == [1]
         assert machine.run("--gpu-ids", 0, "--wait", 0, "--", "true").returncode != 0
+
+    @needs_container
+    def test_a_job_can_be_fenced_in(self, stage):
+        job = stage(SAMPLE).run("--fence", "--", "sh", "-c", 'ls "$GPUDIBS_SYSROOT/dev"')
+        assert re.findall(r"nvidia\d", job.out) == ["nvidia1"], job.err
 
     def test_a_captured_pid_never_names_a_process_of_this_machine(self, stage, tmp_path):
         def point_at_us(content):
