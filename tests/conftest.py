@@ -73,5 +73,7 @@ def prefix():
     moved = (top / "first").rename(top / "moved")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", str(moved / "bin"), prepend=os.pathsep)
+        # A simulated machine has its own configuration. This is for tests that use none.
+        patch.setenv("XDG_CONFIG_HOME", str(top / "config"))
         yield moved
     shutil.rmtree(top)

@@ -39,6 +39,8 @@ int sysroot_build(int dir_fd, const struct machine *machine)
 	uint64_t nvidia = machine_gpus_of(machine, VENDOR_NVIDIA);
 	struct tree tree = { .dir_fd = dir_fd };
 
+	/* With it, gpudibs looks for its configuration here, and not on the real machine. */
+	tree_enter(&tree, SYSROOT "/etc");
 	tree_enter(&tree, SYSROOT "/sys/class");
 	tree_enter(&tree, SYSROOT "/dev");
 	if (nvidia && machine->has_nvidia_nodes) {

@@ -104,7 +104,9 @@ int files_build(int dir_fd, json_t *files, struct tickers *tickers, const char *
 {
 	unsigned int made = 0;
 	json_t *file;
-	int r = mkdirat(dir_fd, SYSROOT, 0755) < 0 ? -errno : 0;
+	int r = mkdirat(dir_fd, SYSROOT, 0755) < 0 || mkdirat(dir_fd, SYSROOT "/etc", 0755) < 0
+			? -errno
+			: 0;
 
 	for (int round = 0; r == 0 && round < 2; round++) {
 		json_object_foreach(files, *ret_path, file) {

@@ -1,8 +1,8 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "base/spelling.h"
 #include "cli/command.h"
-#include "cli/spelling.h"
 #include "job/say.h"
 #include "proc/descriptors.h"
 #include "proc/signals.h"

@@ -5,8 +5,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/spelling.h"
 #include "cli/option_table.h"
-#include "cli/spelling.h"
 
 #define DEFAULT_GRACE_NS (10 * SEC)
 /* Their first operand starts a command, whose options are its own. */

@@ -1,5 +1,6 @@
 #include "gpu/selector.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/scoped.h"
@@ -40,10 +41,35 @@ static bool is_named(const struct gpu_identity *gpu, const char *item)
 	       (*digits && text_after_nocase(text_after(gpu->uuid, prefix) ?: "", digits));
 }
 
+bool selector_is_well_formed(const char *item)
+{
+	unsigned int first, last;
+	uint64_t address;
+
+	if (parse_range(item, &first, &last))
+		return first <= last;
+	if (pci_parse(item, &address) == 0 || text_after_nocase(item, "pci-"))
+		return !strpbrk(item, " \t");
+	item = text_after_nocase(item, "GPU-") ?: text_after_nocase(item, "MIG-") ?: item;
+	return isxdigit((unsigned char)*item) && !item[strspn(item, "0123456789abcdefABCDEF-")];
+}
+
+struct gpu_set selector_match(const struct snapshot *snapshot, const char *item)
+{
+	struct gpu_set found = { 0 };
+	unsigned int first, last;
+	bool by_index = parse_range(item, &first, &last);
+
+	for (unsigned int i = 0; i < snapshot->gpu_count; i++)
+		if (by_index ? first <= i && i <= last : is_named(&snapshot->gpus[i].is, item))
+			gpu_set_add(&found, i);
+	return found;
+}
+
 static int resolve_item(const struct snapshot *snapshot, const char *item, struct error *error,
 			struct gpu_set *ret)
 {
-	struct gpu_set found = { 0 };
+	struct gpu_set found = selector_match(snapshot, item);
 	unsigned int first, last;
 
 	if (parse_range(item, &first, &last)) {
@@ -56,13 +82,10 @@ static int resolve_item(const struct snapshot *snapshot, const char *item, struc
 					 "there is no GPU %u: this machine has %u, numbered from 0 "
 					 "(see gpudibs status)",
 					 last, snapshot->gpu_count);
-		*ret = gpu_set_minus(gpu_set_first(last + 1), gpu_set_first(first));
+		*ret = found;
 		return 0;
 	}
 
-	for (unsigned int i = 0; i < snapshot->gpu_count; i++)
-		if (is_named(&snapshot->gpus[i].is, item))
-			gpu_set_add(&found, i);
 	if (gpu_set_count(found) == 0)
 		return error_set(error, -ENODEV,
 				 "no GPU is called '%s'; give indices, UUIDs or PCI addresses as "

@@ -1,4 +1,7 @@
-/* What the administrator has put in [limits] of /etc/gpudibs.conf. */
+/*
+ * What the administrator has put in [limits] of /etc/gpudibs.conf. A simulated machine has its own,
+ * $GPUDIBS_SYSROOT/etc/gpudibs.conf, which a test may write at any time: see config.h.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -11,8 +14,11 @@ struct limits {
 	char offline[4096]; /* As for --gpu-ids. */
 };
 
-/* A missing file is no error. */
+/* A missing file is no error. A faulty one is, and is named with its line. */
 int limits_read(struct error *error, struct limits *ret);
 
 /* The offline GPUs that @machine has, with their instances. A container may lack some. */
 struct gpu_set limits_offline(const struct limits *limits, const struct snapshot *machine);
+
+/* Whether @key belongs in [limits]. */
+bool limits_has_key(const char *key);
