@@ -43,6 +43,7 @@ add_subdirectory(bench)
 add_subdirectory(examples EXCLUDE_FROM_ALL)
 add_subdirectory(tests/api)
 add_subdirectory(tests/mutex)
+add_subdirectory(tests/workers)
 
 if(BUILD_TESTING)
   enable_testing()

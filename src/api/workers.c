@@ -42,9 +42,15 @@ static void watch(void *data)
 	struct gpudibs_workers *workers = data;
 	struct pollfd fds[WATCHDOG_FDS + 1] = { [WATCHDOG_FDS] = { workers->wake_fd, POLLIN, 0 } };
 
+	flag_raise(workers->news_fd);
 	pthread_mutex_lock(&workers->lock);
 	while (!workers->ending) {
+		struct fork_hold hold;
+
+		/* Or a new worker could get a lock of the allocator, or a passing descriptor. */
+		fork_hold(&hold);
 		watchdog_advance(&workers->watchdog, fds);
+		fork_allow(&hold);
 
 		int64_t deadline_ns = watchdog_prepare(&workers->watchdog, fds);
 
@@ -97,6 +103,9 @@ int gpudibs_workers_new(struct gpudibs_workers **ret)
 	if (!errand)
 		return failure_to_start("watchdog", -EAGAIN);
 	workers->errand = errand;
+	/* The caller will fork, and a thread that is starting may hold a lock of the allocator. */
+	(void)flag_await(workers->news_fd, NEVER);
+	flag_lower(workers->news_fd);
 	*ret = workers;
 	return 0;
 }

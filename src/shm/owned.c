@@ -166,7 +166,7 @@ static int create(size_t size, struct error *error, struct gpudibs_shm **ret)
 	shm->size = size;
 	for (int i = 0; r == -EAGAIN && i < CREATE_TRIES; i++)
 		r = begin(shm, offset, &file.record);
-	if (r < 0)
+	if (!file.record)
 		return explain_no_file(r, error);
 	r = fill(shm, offset + sizeof(*file.record), error);
 	if (r < 0)
@@ -235,32 +235,41 @@ static int enter(const struct owned_file *file, const char *name, bool adopt, st
 	return r;
 }
 
-int owned_open(const char *name, bool adopt, struct error *error, struct gpudibs_shm **ret)
+static int attach(struct gpudibs_shm *shm, const char *name, bool adopt)
 {
 	scoped(owned_file_close) struct owned_file file = OWNED_FILE_CLOSED;
-	struct gpudibs_shm *shm = NULL;
 	struct asset *asset = NULL;
-	int r = owned_is_name(name) ? owned_file_open(&file, AT_FDCWD, path_of(name).text)
-		: access(path_of(name).text, F_OK) < 0 ? -errno
-						       : -EBADMSG;
 
-	if (r == 0 && !(shm = calloc(1, sizeof(*shm))))
-		r = -ENOMEM;
-	if (r < 0)
-		return explain(r == -EINPROGRESS ? -EBADMSG : r, name, error);
-	text_set(shm->name, name);
+	if (!owned_is_name(name))
+		return access(path_of(name).text, F_OK) < 0 ? -errno : -EBADMSG;
+
+	int r = owned_file_open(&file, AT_FDCWD, path_of(name).text);
+
+	if (r != 0)
+		return r == -EINPROGRESS ? -EBADMSG : r;
 	shm->size = file.record->size_bytes;
 
-	/* In this order, a failure leaves the owner as it was. */
+	/* In this order, and with no name until the end, a failure leaves the owner as it was. */
 	r = map_data(shm, file.fd) ?: enter(&file, name, adopt, &asset);
-	if (r < 0) {
-		if (shm->data)
-			munmap(shm->data, shm->size);
-		free(shm);
-		return explain(r, name, error);
-	}
+	if (r < 0)
+		return r;
+	text_set(shm->name, name);
 	shm->asset = asset;
-	*ret = shm;
+	return 0;
+}
+
+int owned_open(const char *name, bool adopt, struct error *error, struct gpudibs_shm **ret)
+{
+	scoped(owned_close) struct gpudibs_shm *shm = calloc(1, sizeof(*shm));
+
+	if (!shm)
+		return error_set(error, -ENOMEM, "out of memory");
+
+	int r = attach(shm, name, adopt);
+
+	if (r < 0)
+		return explain(r, name, error);
+	*ret = take_ptr(&shm);
 	return 0;
 }
 

@@ -91,7 +91,7 @@ static int check_limits(uint64_t asked_bytes, uint64_t length_bytes, struct erro
 				 "a segment of %s is too large: files are limited to %s. Raise "
 				 "ulimit -f",
 				 format_size(asked_bytes).text, format_size(limit.rlim_cur).text);
-	if ((unchecked_bytes += length_bytes) < UNCHECKED_BYTES)
+	if (atomic_fetch_add(&unchecked_bytes, length_bytes) + length_bytes < UNCHECKED_BYTES)
 		return 0;
 
 	/* The page tables that will map it are charged too. */

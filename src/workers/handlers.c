@@ -96,8 +96,15 @@ static void complain_if_full(void)
 static bool recovers(const struct sigaction *earlier, int signal, siginfo_t *info, void *context)
 {
 	struct sigaction before, after;
-	sigset_t pending;
+	sigset_t mask = ((ucontext_t *)context)->uc_sigmask, pending;
 
+	/*
+	 * It may jump out, and keep the mask that it expects. But one with no siginfo is rather a
+	 * reporter, whose raise() would end us before we have unlinked.
+	 */
+	if (~earlier->sa_flags & (SA_NODEFER | SA_SIGINFO))
+		sigaddset(&mask, signal);
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 	sigaction(signal, NULL, &before);
 	call(earlier, signal, info, context);
 	sigaction(signal, NULL, &after);
@@ -108,7 +115,8 @@ static bool recovers(const struct sigaction *earlier, int signal, siginfo_t *inf
 static void handle(int signal, siginfo_t *info, void *context)
 {
 	const struct sigaction *earlier = &atomic_load(&shared.earlier[signal])->action;
-	bool offered = signal != SIGTERM && shared.resume && is_function(earlier);
+	bool offered = signal != SIGTERM && shared.resume && is_function(earlier) &&
+		       !((unsigned int)earlier->sa_flags & SA_RESETHAND);
 	int saved = errno;
 
 	/* The earlier handler is skipped: it is mostly the parent's own, inherited through fork().
