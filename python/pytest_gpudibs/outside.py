@@ -6,6 +6,7 @@ import contextlib
 import os
 import uuid
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -71,11 +72,25 @@ def _coverage_variables(config: pytest.Config) -> dict[str, str]:
     return {"COVERAGE_FILE": f"{own}.{uuid.uuid4().hex}"}
 
 
+@contextlib.contextmanager
+def _real_input(config: pytest.Config) -> Iterator[None]:
+    """For pdb. The new interpreter does its own capturing."""
+    if not (capture := config.pluginmanager.get_plugin("capturemanager")):
+        yield
+        return
+    capture.suspend_global_capture(in_=True)
+    try:
+        yield
+    finally:
+        capture.resume_global_capture()
+        capture.suspend_global_capture()
+
+
 def _run(item: pytest.Item) -> Outcome:
     config, given = item.config, item.config.invocation_params
     marker = next(item.iter_markers("gpus"))
     temporaries = getattr(config, "_tmp_path_factory", None)
-    with _lease(item, *marker.args, **marker.kwargs) as lease:
+    with _lease(item, *marker.args, **marker.kwargs) as lease, _real_input(config):
         order = Order(
             arguments=list(map(str, given.args)),
             plugins=[plugin for plugin in given.plugins or () if isinstance(plugin, str)],

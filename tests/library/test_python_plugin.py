@@ -219,6 +219,18 @@ def test_too_few_gpus_or_too_long_a_wait_can_fail(suite):
     assert "not granted within" in suite.texts["it"] and "sweep" in suite.texts["it"]
 
 
+def test_pdb_works_inside_a_marked_test(suite):
+    suite.write("""
+        @pytest.mark.gpus(1)
+        def test_it():
+            secret = 6
+            assert not secret
+    """)
+    with suite.start("--pdb", stdin=subprocess.PIPE) as process:
+        out = process.communicate("p secret * 111\nc\n", timeout=300)[0]
+    assert "(Pdb) 666" in out and "1 failed" in out, out
+
+
 def test_a_suite_with_no_marks_imports_nothing_more(suite):
     suite.write("""
         def test_it():
