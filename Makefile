@@ -4,10 +4,11 @@
 #   make install           install under $(PREFIX)
 #   make demo              show gpudibs at work on a simulated machine
 #   make test              unit and end-to-end tests
-#   make test-library      the mutex's model, 10,000 kills and ThreadSanitizer, and the installed library
+#   make test-library      the mutex's model, 10,000 kills, ThreadSanitizer, the installed library and the wheel
 #   make test-kernel       end-to-end tests on Linux $(KERNEL), under QEMU; $(KERNEL_TESTS) picks fewer
 #   make test-integration  tests with PyTorch and the vendors' tools, which are large downloads
-#   make test-hardware     tests on the first real NVIDIA GPU, which must be idle
+#   make test-hardware     tests and measurements on the first real GPU, which must be idle
+#   make hardware-bundle   pack those for a machine with no network and no compiler
 #   make bench             measure how soon an intruder is noticed, and what supervision catches and costs
 #   make bench-mutex       measure the mutex beside glibc's
 #   make lint              check the layout of the code, and analyse it
@@ -31,7 +32,7 @@ PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 BUILD_PACKAGES = gcc libc6-dev cmake libjansson-dev libncurses-dev
 UNIT_PACKAGES = libcmocka-dev
 E2E_PACKAGES = python3-pytest python3-pytest-xdist gdb tmux
-LIBRARY_PACKAGES = python3-pytest python3-pytest-xdist g++ make pkg-config spin
+LIBRARY_PACKAGES = python3-pytest python3-pytest-xdist python3-pip python3-venv g++ git make pkg-config spin
 
 INTEGRATION_ENV = build-integration-env
 LINT_ENV = build-lint-env
@@ -53,7 +54,7 @@ MAKEFLAGS += --no-print-directory
 # The targets share one build directory, and apt's lock.
 .NOTPARALLEL:
 .PHONY: all install demo test test-unit test-e2e test-kernel test-integration test-hardware bench \
-	test-library bench-mutex lint lint-c lint-python lint-env format clean
+	test-library hardware-bundle bench-mutex lint lint-c lint-python lint-env format clean
 
 all:
 	@scripts/packages $(BUILD_PACKAGES)
@@ -94,9 +95,13 @@ test-integration: all
 	scripts/integration-env $(INTEGRATION_ENV)
 	$(WITH_BUILD) $(INTEGRATION_ENV)/bin/python -m pytest -rfEs tests/integration $(PYTEST_FLAGS)
 
-test-hardware: all
-	@scripts/packages $(E2E_PACKAGES)
-	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs tests/hardware $(PYTEST_FLAGS)
+hardware-bundle: all
+	@scripts/packages python3-pip
+	PYTHON=$(PYTHON) scripts/hardware-bundle $(BUILD)
+
+# With the first python3 on PATH, which is the one that may have PyTorch.
+test-hardware: hardware-bundle
+	$(BUILD)/gpudibs-hardware/run --results $(BUILD)/hardware-results $(PYTEST_FLAGS)
 
 bench-mutex: all
 	$(COMPILE) --target bench-mutex

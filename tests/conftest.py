@@ -69,6 +69,9 @@ def prefix():
     top = Path(tempfile.mkdtemp(prefix="gpudibs-prefix-"))
     top.chmod(0o755)
     install = ["cmake", "--install", build, "--prefix", top / "first"]
+    # The bundle of hardware tests brings a tree, for a machine that has no CMake.
+    if bundled := os.environ.get("GPUDIBS_TEST_PREFIX"):
+        install = ["cp", "-RP", bundled, top / "first"]
     subprocess.run(install, check=True, stdout=subprocess.DEVNULL, umask=0o022)
     moved = (top / "first").rename(top / "moved")
     with pytest.MonkeyPatch.context() as patch:

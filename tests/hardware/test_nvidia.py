@@ -1,73 +1,22 @@
-"""gpudibs on a real NVIDIA GPU, the first, which nobody else may use meanwhile."""
+"""What is particular to NVIDIA, and gpudibs beside nvidia-smi."""
 
-import contextlib
-import importlib.util
-import itertools
-import os
 import re
 import shutil
-import signal
 import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import pytest
+from harness import GIB, MIB, is_running, needs_root, wait_for
+from rig import only_on, outcome
 
-HERE = Path(__file__).parent
-sys.path.insert(0, str(HERE.parent / "e2e"))
-
-from harness import BOB, GIB, MIB, Machine, as_user, is_running, needs_root, wait_for  # noqa: E402
-
-pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA driver")
-
-TRAINING = """
-import torch
-data = torch.utils.data.TensorDataset(torch.randn(4096, 2048))
-model = torch.nn.Sequential(*(torch.nn.Linear(2048, 2048) for _ in range(16))).cuda()
-for epoch in range(8):
-    for (batch,) in torch.utils.data.DataLoader(data, 64, num_workers=4, pin_memory=True):
-        model(batch.cuda()).sum().backward()
-    torch.cuda.empty_cache()
-print("trained")
-"""
-
-
-class RealMachine(Machine):
-    def __init__(self, stack, directory):
-        self.stack, self.directory, self.numbers = stack, directory, itertools.count()
-        self.env = {
-            **os.environ,
-            "GPUDIBS_DIR": str(directory / "state"),
-            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-            "CUDA_VISIBLE_DEVICES": "0",
-        }
-        self.program = shutil.copy(HERE / "tenant.py", directory)
-
-    def tenant(self, steps):
-        return sys.executable, "-IS", self.program, *steps.split()
-
-    def visit(self, steps="context allocate ready hold", **options):
-        return self.start(*self.tenant(steps), **options).await_text("ready")
-
-
-@pytest.fixture
-def machine():
-    with contextlib.ExitStack() as stack:
-        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpudibs-")))
-        directory.chmod(0o777)
-        machine = RealMachine(stack, directory)
-        wait_for(lambda: machine.states()[0] == "free", "GPU 0 to be free")
-        yield machine
+pytestmark = [
+    only_on("nvidia"),
+    pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no nvidia-smi"),
+]
 
 
 def smi(fields):
     command = ["nvidia-smi", "-i", "0", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
     return subprocess.check_output(command, text=True).strip().split(", ")
-
-
-def outcome(job):
-    return job.finish(), job.report["verdict"], [event["kind"] for event in job.report["events"]]
 
 
 def test_status_agrees_with_nvidia_smi(machine):
@@ -164,93 +113,10 @@ def test_the_report_has_the_gpus_readings(machine):
     assert 5 < gpu["energy_j"] / job.report["ran_s"] < float(*smi("power.limit"))
 
 
-def test_queued_jobs_never_meet(machine):
-    jobs = [machine.guard("--", *machine.tenant("context allocate vanish")) for _ in range(8)]
-    assert [outcome(job) for job in jobs] == [(0, "clean", [])] * 8
-
-
-def test_a_gpu_in_use_is_granted_only_once_it_is_free(machine):
-    visitor = machine.visit()
-    job = machine.guard("--", "true").await_text(f"--tolerate pid:{visitor.pid}")
-    visitor.finish()
-    assert outcome(job) == (0, "clean", [])
-
-
-def test_the_gpu_of_a_killed_wrapper_is_empty_for_the_next_job(machine):
-    first = machine.guard("--", *machine.tenant("context allocate ready hold")).await_text("ready")
-    query = "nvidia-smi", "-i", "0", "--query-compute-apps=pid", "--format=csv,noheader"
-    second = machine.guard("--", *query).await_text("waiting")
-    first.kill()
-    assert (*outcome(second), second.out) == (0, "clean", [], "")
-
-
-@needs_root
-def test_another_users_visit_is_reported_once(machine):
-    job = machine.hold()
-    visitor = machine.visit("context allocate ready linger", **as_user(BOB))
-    visitor.finish()
-    assert outcome(job) == (0, "disturbed", ["intruder"])
-    event = job.report["events"][0]
-    assert (event["pid"], event["user"]) == (visitor.pid, str(BOB))
-    assert event["memory_bytes"] > GIB and event["until_s"] - event["at_s"] > 1.5
-
-
-def test_an_intruder_stops_the_job_under_error(machine):
-    job = machine.hold("--on-intruder", "error")
-    machine.visit()
-    assert job.wait(30) == 123
-
-
-def test_an_intruder_is_evicted(machine):
-    job = machine.hold("--on-intruder", "evict")
-    assert machine.start(*machine.tenant("context hold")).wait(30) == -signal.SIGTERM
-    assert outcome(job) == (0, "disturbed", ["intruder"])
-
-
-@pytest.mark.parametrize(("steps", "verdict"), [("linger", "clean"), ("work", "disturbed")])
-def test_a_tolerated_process_disturbs_only_when_it_works(machine, steps, verdict):
-    visitor = machine.visit(f"context allocate ready hold {steps}")
-    job = machine.guard(
-        "--tolerate",
-        f"pid:{visitor.pid}",
-        "--",
-        *machine.tenant("context allocate ready work hold"),
-    ).await_text("ready")
-    visitor.finish()
-    assert outcome(job)[:2] == (0, verdict)
-
-
-def test_many_brief_processes_of_the_job_raise_no_alarm(machine):
-    script = 'for i in 1 2 3 4; do for j in 1 2 3 4 5 6; do setsid "$@" & done; wait; done'
-    job = machine.run("--", "sh", "-c", script, "sh", *machine.tenant("context allocate vanish"))
-    assert outcome(job) == (0, "clean", [])
-
-
-@pytest.mark.parametrize("steps", ["context churn", "context allocate daemonize linger linger"])
-def test_the_jobs_own_memory_raises_no_alarm(machine, steps):
-    job = machine.run("--orphans", "wait", "--", *machine.tenant(steps))
-    assert outcome(job) == (0, "clean", [])
-
-
 @pytest.mark.parametrize(("rule", "verdict"), [("memory:1M", "unverified"), ("memory:2G", "clean")])
 def test_managed_memory_is_charged_to_nobody(machine, rule, verdict):
     job = machine.run("--tolerate", rule, "--", *machine.tenant("context manage work"))
     assert outcome(job)[:2] == (0, verdict)
-
-
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="there is no PyTorch")
-def test_pytorch_with_loader_workers_is_clean(machine):
-    job = machine.guard("--", sys.executable, "-c", TRAINING)
-    job.wait(120)
-    assert (*outcome(job), job.out) == (0, "clean", [], "trained\n")
-
-
-def test_watch_claims_the_gpu_of_a_running_job(machine):
-    visitor = machine.visit()
-    watch = machine.guard("--pid", visitor.pid, command="watch")
-    wait_for(lambda: machine.states()[0] == "leased")
-    visitor.finish()
-    assert outcome(watch) == (0, "clean", [])
 
 
 @needs_root

@@ -1,0 +1,77 @@
+"""verify, the fence, doctor and captures, against the real driver and runtime."""
+
+import json
+import os
+
+import pytest
+from harness import BOB, as_user, needs_root
+from rig import MASK, VENDOR, outcome
+
+USERS = [pytest.param({}, id="us"), pytest.param(as_user(BOB), id="other", marks=needs_root)]
+
+
+def free_gpus(machine):
+    gpus = machine.status()["gpus"]
+    return [gpu for gpu in gpus if (gpu["vendor"], gpu["state"]) == (VENDOR, "free")]
+
+
+def fenced(machine, *arguments, **options):
+    doctor = json.loads(machine.call("gpudibs", "doctor", "--json", **options).out)
+    check = next(check for check in doctor["checks"] if check["name"] == "namespaces")
+    if check["result"] != "pass":
+        pytest.skip(check["detail"])
+    return machine.run("--fence", *arguments, **options)
+
+
+def test_verify_proves_the_free_gpus(machine):
+    # Each further GPU costs two masks, and a context in every longer list.
+    ids = ",".join(str(gpu["index"]) for gpu in free_gpus(machine)[:4])
+    verify = machine.start("gpudibs", "verify", "--json", "--gpu-ids", ids)
+    status = verify.wait(120)
+    if results := os.environ.get("GPUDIBS_TEST_RESULTS"):
+        with open(f"{results}/verify.json", "w") as file:
+            file.write(verify.out)
+    checks = json.loads(verify.out)["checks"]
+    assert (status, [check for check in checks if check["result"] in ("fail", "skip")]) == (0, [])
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_a_fenced_job_has_its_gpu_alone_though_it_drops_the_mask(machine, user):
+    gpu = [gpu for gpu in free_gpus(machine) if "parent" not in gpu][-1]
+    unmasked = "env", "-u", MASK, "-u", "CUDA_VISIBLE_DEVICES"
+    steps = machine.tenant("context count identify allocate fill linger")
+    job = fenced(machine, "--gpu-ids", gpu["index"], "--", *unmasked, *steps, **user)
+    assert job.returncode == 0, job.err
+    assert outcome(job) == (0, "clean", [])
+    assert job.out.split()[0] == "1" and job.out.split()[1] == (gpu["uuid"] or job.out.split()[1])
+    assert job.report["gpus"][0]["peak_memory_bytes"] > 1 << 30
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_a_fenced_job_with_no_gpu_cannot_get_one(machine, user):
+    unmasked = "env", *(f"-u{name}_VISIBLE_DEVICES" for name in ("CUDA", "HIP", "ROCR"))
+    command = "--gpus", "none", "--", *unmasked, *machine.tenant("context")
+    assert machine.run(*command, **user).returncode == 0
+    job = fenced(machine, *command, **user)
+    assert job.returncode == 1 and " failed with " in job.err
+
+
+def test_a_capture_replays_to_the_same_status(machine):
+    def lasting(status):
+        fields = "pci", "name", "state", "memory_total_bytes", "memory_used_bytes", "power_limit_w"
+        gpu = status["gpus"][0]
+        uses = [(each["role"], each["kinds"], each["memory_bytes"]) for each in gpu["processes"]]
+        return [gpu[field] for field in fields], uses, len(status["gpus"])
+
+    job = machine.guard("--", *machine.tenant("context allocate ready hold")).await_text("ready")
+    machine.call("gpudibs", "doctor", "--capture", "capture.json")
+    before = machine.status()
+    assert before["gpus"][0]["processes"]
+    job.finish()
+
+    replay = "gpudibs-sim", "--replay", "capture.json", "--", "gpudibs", "status", "--json"
+    replayed = machine.call(*replay)
+    assert replayed.returncode == 0, replayed.err
+    assert lasting(json.loads(replayed.out)) == lasting(before)
+    secret = before["gpus"][0]["uuid"]
+    assert not secret or secret not in (machine.directory / "capture.json").read_text()
