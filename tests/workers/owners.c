@@ -64,7 +64,7 @@ static void the_next_create_or_open_reclaims_it(void)
 
 static void *create_until_told(void *unused)
 {
-	while (!stage->go) {
+	for (int i = 0; i < 100 && !stage->go; i++) {
 		create_segment(1);
 		usleep(100);
 	}
