@@ -22,4 +22,9 @@ list_sources(sources cli)
 add_executable(gpudibs ${sources})
 target_link_libraries(gpudibs PRIVATE gpudibs_top gpudibs_core)
 install(TARGETS gpudibs)
+install(FILES ${PROJECT_SOURCE_DIR}/man/gpudibs.conf.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5)
+install(FILES ${PROJECT_SOURCE_DIR}/packaging/gpudibs.conf TYPE DOC COMPONENT system)
+# systemd looks in lib/, whatever the directory of the libraries is called.
+install(FILES ${PROJECT_SOURCE_DIR}/packaging/gpudibs.tmpfiles DESTINATION lib/tmpfiles.d
+  RENAME gpudibs.conf COMPONENT system)
 install(FILES ${PROJECT_SOURCE_DIR}/man/gpudibs.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

@@ -7,6 +7,7 @@
 #include "capture/capture.h"
 #include "cli/checks.h"
 #include "cli/command.h"
+#include "cli/preferences.h"
 #include "job/say.h"
 
 static void print_summary(const struct checks *checks)
@@ -19,8 +20,10 @@ static void print_summary(const struct checks *checks)
 static int examine(bool as_json)
 {
 	scoped(checks_clear) struct checks checks = { .tell = as_json ? NULL : checks_print_one };
+	scoped(options_clear) struct options preferred = { 0 };
+	struct error error;
 
-	doctor_examine(&checks);
+	doctor_examine(&checks, preferences_apply(&preferred, FOR_RUN, &error) < 0 ? &error : NULL);
 	if (checks.incomplete) {
 		say(TONE_PLAIN, "some checks could not be made; see ulimit -u and the free memory");
 		return EXIT_FAILURE;

@@ -85,7 +85,10 @@ static int take_vendor(struct options *options, const char *value, struct error 
 
 static int take_wait(struct options *options, const char *value, struct error *error)
 {
-	return read_duration(value, error, &options->wait_ns);
+	if (strcasecmp(value, "forever") != 0)
+		return read_duration(value, error, &options->wait_ns);
+	options->wait_ns = NEVER;
+	return 0;
 }
 
 static int take_timeout(struct options *options, const char *value, struct error *error)

@@ -15,3 +15,8 @@ struct option_spec {
 
 /* Ends with a zeroed entry. */
 extern const struct option_spec option_table[];
+
+static inline bool option_needs_value(const struct option_spec *spec)
+{
+	return spec->value_name && *spec->value_name != '[';
+}

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/spelling.h"
 #include "cli/option_table.h"
+#include "cli/preferences.h"
 
 #define DEFAULT_GRACE_NS (10 * SEC)
 /* Their first operand starts a command, whose options are its own. */
@@ -42,9 +43,18 @@ static int refuse_unknown(enum command_bit command, const char *argument, struct
 	return error_set(error, -EINVAL, "unknown option %s; --help lists the options", name);
 }
 
-static bool needs_value(const struct option_spec *spec)
+const char *options_keep(struct options *options, const char *value)
 {
-	return spec->value_name && *spec->value_name != '[';
+	char **copy = array_push(&options->values, &options->value_count);
+
+	if (copy)
+		*copy = strdup(value);
+	return copy && *copy ? text_trim(*copy) : NULL;
+}
+
+static bool undoes(enum command_bit command, const char *argument)
+{
+	return preferences_can_undo(command, text_after(argument, "--no-"));
 }
 
 static int apply(struct options *options, const struct option_spec *spec, const char *value,
@@ -56,13 +66,14 @@ static int apply(struct options *options, const struct option_spec *spec, const 
 		return error_set(error, -EINVAL, "--%s takes no value; leave out '=%s'", spec->name,
 				 value);
 	/* An empty note may come from an unset variable, and does no harm. */
-	if (spec->value_name && (value || needs_value(spec)) &&
+	if (spec->value_name && (value || option_needs_value(spec)) &&
 	    (!value || (!*value && strcmp(spec->name, "note") != 0)))
 		return error_set(error, -EINVAL, "--%s needs a value: --%s%s%s", spec->name,
-				 spec->name, needs_value(spec) ? " " : "", spec->value_name);
+				 spec->name, option_needs_value(spec) ? " " : "", spec->value_name);
 
 	int r = spec->take(options, value, &detail);
 
+	preferences_note_flag(options, spec->name);
 	return r < 0 ? error_set(error, r, "--%s: %s", spec->name, detail.text) : 0;
 }
 
@@ -73,23 +84,23 @@ static int take(struct options *options, enum command_bit command, char ***argum
 	const char *argument = *(*arguments)++, *value = strchr(argument, '=');
 	const struct option_spec *spec = find(command, argument);
 
+	if (undoes(command, argument)) {
+		preferences_undo(options, text_after(argument, "--no-"));
+		return 0;
+	}
 	if (!spec)
 		return refuse_unknown(command, argument, error);
 	if (value)
 		value++;
-	else if (needs_value(spec) && **arguments && strcmp(**arguments, "--") != 0 &&
-		 !find(command, **arguments))
+	else if (option_needs_value(spec) && **arguments && strcmp(**arguments, "--") != 0 &&
+		 !find(command, **arguments) && !undoes(command, **arguments))
 		value = *(*arguments)++;
 	if (!value)
 		return apply(options, spec, NULL, error);
 
-	char **copy = array_push(&options->values, &options->value_count);
-
-	if (copy)
-		*copy = strdup(value);
-	if (!copy || !*copy)
-		return error_set(error, -ENOMEM, "out of memory");
-	return apply(options, spec, text_trim(*copy), error);
+	value = options_keep(options, value);
+	return value ? apply(options, spec, value, error)
+		     : error_set(error, -ENOMEM, "out of memory");
 }
 
 int options_parse(struct options *options, enum command_bit command, char **arguments,
@@ -124,7 +135,7 @@ int options_parse(struct options *options, enum command_bit command, char **argu
 	}
 	while ((*end++ = *arguments++))
 		;
-	return 0;
+	return options->help ? 0 : preferences_apply(options, command, error);
 }
 
 void options_clear(struct options *options)
@@ -146,8 +157,12 @@ void options_print_help(enum command_bit command, FILE *file)
 			continue;
 		if (spec->letter)
 			text_add(&form, "-%c, ", spec->letter);
-		text_add(&form, "--%s%s%s", spec->name, needs_value(spec) ? " " : "",
+		text_add(&form, "--%s%s%s", spec->name, option_needs_value(spec) ? " " : "",
 			 spec->value_name ?: "");
 		fprintf(file, "  %-26s %s\n", buffer, spec->help);
 	}
+	if (preferences_can_undo(command, "tolerate"))
+		fputs("\nMany can be preset, and --no-NAME undoes a preset switch or list: see man "
+		      "gpudibs.conf.\n",
+		      file);
 }

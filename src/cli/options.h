@@ -49,13 +49,17 @@ struct options {
 	bool json, dry_run, help;
 	char **operands; /* What is not an option; ends with NULL. */
 
-	char **values; /* Owns the strings above. */
+	uint32_t decided; /* The preferences that have been given. */
+	char **values;	  /* Owns the strings above. */
 	size_t value_count;
 };
 
-/* @options has to be cleared even after a failure. */
+/* Adds the preferences too. @options has to be cleared even after a failure. */
 int options_parse(struct options *options, enum command_bit command, char **arguments,
 		  struct error *error);
 void options_clear(struct options *options);
+
+/* A trimmed copy of @value that lasts as long as @options, or NULL. */
+const char *options_keep(struct options *options, const char *value);
 
 void options_print_help(enum command_bit command, FILE *file);

@@ -37,7 +37,7 @@ struct quoted doctor_quote(const char *word)
 	return text.length + 1 < text.size ? quoted : (struct quoted){ "PATH" };
 }
 
-void doctor_examine(struct checks *checks)
+void doctor_examine(struct checks *checks, const struct error *preferences_fault)
 {
 	scoped(sampler_free) struct sampler *sampler = NULL;
 	scoped_free struct snapshot *machine = calloc(1, sizeof(*machine));
@@ -61,6 +61,7 @@ void doctor_examine(struct checks *checks)
 	doctor_check_deaths(checks);
 	doctor_check_namespaces(checks, machine);
 	doctor_check_shm(checks);
+	doctor_check_config(checks, machine, preferences_fault);
 	/* Last, since it may leave a thread behind. */
 	doctor_check_state(checks, machine);
 }

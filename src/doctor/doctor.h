@@ -5,8 +5,11 @@
 #include "base/error.h"
 #include "gpu/snapshot.h"
 
-/* Adds every check, always under the same names and in the same order. It forks. */
-void doctor_examine(struct checks *checks);
+/*
+ * Adds every check, always under the same names and in the same order. It forks.
+ * @preferences_fault is what the command has found wrong with those, or NULL.
+ */
+void doctor_examine(struct checks *checks, const struct error *preferences_fault);
 
 /* Its parts. @machine has no GPU if the driver gave none, and @result is then why. */
 void doctor_check_driver(struct checks *checks, const struct snapshot *machine, int result,
@@ -17,6 +20,8 @@ void doctor_check_sight(struct checks *checks, const struct snapshot *machine);
 void doctor_check_deaths(struct checks *checks);
 void doctor_check_namespaces(struct checks *checks, const struct snapshot *machine);
 void doctor_check_shm(struct checks *checks);
+void doctor_check_config(struct checks *checks, const struct snapshot *machine,
+			 const struct error *preferences_fault);
 void doctor_check_state(struct checks *checks, const struct snapshot *machine);
 
 /* Returns whether there is a GPU, having added @name as skipped if not. */

@@ -27,7 +27,7 @@ int globs_add(struct globs *globs, const char *glob)
 	return 0;
 }
 
-static void globs_clear(struct globs *globs)
+void globs_clear(struct globs *globs)
 {
 	while (globs->count)
 		free(globs->items[--globs->count]);

@@ -24,6 +24,7 @@ enum shm_nature {
 
 /* Takes "cache*" and "/dev/shm/cache*" alike. Fails with EINVAL for any other directory. */
 int globs_add(struct globs *globs, const char *glob);
+void globs_clear(struct globs *globs);
 void shm_rules_clear(struct shm_rules *rules);
 
 /* Some names are meant to outlast a job, unless it has @failed. */

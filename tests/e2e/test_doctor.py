@@ -16,7 +16,7 @@ ABOUT_GPUS = ["gpus", "gpu-access", "persistence", "compute-mode", "masks", "gpu
 NAMES = [
     *("driver", *ABOUT_GPUS, "other-users", "host-pids", "open-trigger"),
     *("exit-status", "trace", "oom-evidence", "namespaces", "fence", "shm-size", "shm-leaks"),
-    *("state-permissions", "state-filesystem", "state-shared"),
+    *("config", "state-permissions", "state-filesystem", "state-shared"),
 ]
 ON_HOST = os.stat("/proc/self/ns/pid").st_ino == 0xEFFFFFFC
 on_host = pytest.mark.skipif(not ON_HOST, reason="the tests run in a container")
