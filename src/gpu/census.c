@@ -75,6 +75,7 @@ static bool identify(const struct census *census, const struct gpu *gpu,
 	tenant->match = TENANT_KNOWN;
 	tenant->ref = process.ref;
 	tenant->lineage = lineage;
+	containers_of(&lineage, &tenant->containers);
 	identity_read_beside(&process, &previous->is, &tenant->is);
 	return true;
 }

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "gpu/snapshot.h"
+#include "proc/container.h"
 #include "proc/identity.h"
 #include "proc/tree.h"
 
@@ -25,7 +26,8 @@ struct tenant {
 	struct identity is;
 	struct process_ref ref;
 	struct process_list lineage; /* Itself and its ancestors when we first saw it. */
-	bool vacated;		     /* The pid has been listed with no process behind it. */
+	struct containers containers;
+	bool vacated;	 /* The pid has been listed with no process behind it. */
 	int64_t gone_ns; /* Since when we have found it ended or missing; 0 if it is alive. */
 	int64_t met_ns, checked_ns, listed_ns;
 };

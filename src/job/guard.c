@@ -59,7 +59,7 @@ void guard_break_off(struct guard *guard)
 static void describe_visit(const struct scene *scene, struct event *event)
 {
 	const struct tenant *tenant = census_find(scene->census, event->pid);
-	const struct posting *lease = board_lease_of(scene->board, &tenant->lineage);
+	const struct posting *lease = board_lease_of_tenant(scene->board, tenant);
 	struct text text = TEXT(event->message);
 
 	text_add(&text, "%s%s on GPU %u: ", event_kind_name(event->kind),

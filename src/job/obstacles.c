@@ -100,7 +100,7 @@ static void tell_process(const struct telling *telling, const struct scene *scen
 {
 	const struct usage *usage = occupancy->first;
 	const struct tenant *tenant = census_find(scene->census, usage->pid);
-	const struct posting *lease = board_lease_of(scene->board, &tenant->lineage);
+	const struct posting *lease = board_lease_of_tenant(scene->board, tenant);
 	bool known = tenant->match == TENANT_KNOWN;
 	struct label age = format_duration(process_age_ns(tenant->ref));
 

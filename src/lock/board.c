@@ -214,6 +214,17 @@ const struct posting *board_lease_of(const struct board *board, const struct pro
 	return innermost(board, lineage, true);
 }
 
+const struct posting *board_lease_of_tenant(const struct board *board, const struct tenant *tenant)
+{
+	const struct posting *lease = board_lease_of(board, &tenant->lineage);
+
+	board_foreach(posting, board)
+		if (!lease && posting->claim.state == CLAIM_HELD &&
+		    containers_have(&tenant->containers, &posting->claim.container))
+			lease = posting;
+	return lease;
+}
+
 const struct posting *board_run_of(const struct board *board, const struct process_list *lineage)
 {
 	return innermost(board, lineage, false);

@@ -65,6 +65,7 @@ int claim_parse(const char *text, const struct snapshot *machine, struct claim *
 	};
 	text_set(ret->parent, json_get_text(json, "parent"));
 	text_set(ret->group, json_get_text(json, "group"));
+	(void)container_parse_id(json_get_text(json, "container"), &ret->container);
 	text_set(ret->boot_id, json_get_text(json, "boot_id"));
 	text_set(ret->note, json_get_text(json, "note"));
 	text_set(ret->tolerates, json_get_text(json, "tolerates"));
@@ -89,6 +90,7 @@ char *claim_render(const struct claim *claim, const struct snapshot *machine)
 		{ "pid", json_pid(claim->root.pid) },
 		{ "start_ticks", json_reading(reading_of(claim->root.start_ticks)) },
 		{ "pid_namespace", json_reading(reading_of(claim->pid_namespace)) },
+		{ "container", json_text_or_null(claim->container.text) },
 		{ "watched", json_boolean(claim->watched) },
 		{ "since", json_timestamp(claim->since_wall_ns) },
 		{ "note", json_text_or_null(claim->note) },

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "gpu/snapshot.h"
-#include "proc/process.h"
+#include "proc/container.h"
 
 #define CLAIM_ID_MAX 40
 #define CLAIM_NOTE_MAX 512
@@ -36,6 +36,7 @@ struct claim {
 	struct process_ref root; /* The job is this process and its descendants. */
 	bool watched;		 /* That job was not started by us, and no run draws from it. */
 	uint64_t pid_namespace;
+	struct container_id container; /* Its processes are part of the job too. */
 	int64_t since_wall_ns;
 	char note[CLAIM_NOTE_MAX];
 	char tolerates[CLAIM_RULES_MAX]; /* Its --tolerate rules, one to a line. */

@@ -13,7 +13,7 @@ bool occupancy_tolerates(const struct scene *scene, const struct usage *usage)
 	const struct tenant *tenant = census_find(scene->census, usage->pid);
 	bool draws_on_desktop = (usage->kinds | USAGE_MEDIA) == (USAGE_GRAPHICS | USAGE_MEDIA) &&
 				drives_a_display(scene, usage->gpu) &&
-				!board_lease_of(scene->board, &tenant->lineage);
+				!board_lease_of_tenant(scene->board, tenant);
 
 	return tolerance_allows(scene->tolerance, tenant, draws_on_desktop);
 }

@@ -36,8 +36,9 @@ static bool holder_tolerates(const struct scene *scene, const struct claim *hold
 static bool is_of_a_holder(const struct board *board, const struct tenant *tenant, unsigned int gpu)
 {
 	board_foreach(posting, board)
-		if (gpu_set_has(posting->claim.gpus, gpu) && posting->local &&
-		    tenant_descends_from(tenant, posting->claim.root))
+		if (gpu_set_has(posting->claim.gpus, gpu) &&
+		    ((posting->local && tenant_descends_from(tenant, posting->claim.root)) ||
+		     containers_have(&tenant->containers, &posting->claim.container)))
 			return true;
 	return false;
 }
@@ -49,7 +50,7 @@ enum role role_of(const struct scene *scene, const struct usage *usage)
 
 	if (is_of_a_holder(scene->board, tenant, usage->gpu))
 		return ROLE_JOB;
-	if (board_lease_of(scene->board, &tenant->lineage) &&
+	if (board_lease_of_tenant(scene->board, tenant) &&
 	    !usage_is_a_window(scene->snapshot, usage))
 		return ROLE_STRAY;
 	if (!holder)

@@ -42,7 +42,7 @@ static json_t *kinds_json(unsigned int kinds)
 static json_t *process_json(const struct scene *scene, const struct usage *usage)
 {
 	const struct tenant *tenant = census_find(scene->census, usage->pid);
-	const struct posting *lease = board_lease_of(scene->board, &tenant->lineage);
+	const struct posting *lease = board_lease_of_tenant(scene->board, tenant);
 	const struct identity *is = &tenant->is;
 
 	return json_members({ "pid", json_pid(usage->pid) },

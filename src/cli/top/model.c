@@ -53,7 +53,7 @@ static struct task *add_task(struct model *model, const struct footprints *footp
 {
 	const struct tenant *tenant = census_find(model->scene.census, usage->pid);
 	struct task *task = &model->tasks[model->task_count++];
-	struct job *job = job_of(model, board_lease_of(model->scene.board, &tenant->lineage));
+	struct job *job = job_of(model, board_lease_of_tenant(model->scene.board, tenant));
 
 	*task = (struct task){
 		.usage = *usage,
