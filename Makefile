@@ -36,7 +36,7 @@ LIBRARY_PACKAGES = python3-pytest python3-pytest-xdist python3-pip python3-venv 
 
 INTEGRATION_ENV = build-integration-env
 LINT_ENV = build-lint-env
-LINT_TOOLS = ruff==0.17.8 mypy==2.5.0
+LINT_TOOLS = ruff==0.17.8 mypy==2.5.0 pytest==9.2.0
 
 SOURCE_DIRS = $(wildcard include src sim python bench examples scripts tests)
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')

@@ -168,7 +168,7 @@ struct gpudibs_lease;
  * @request: Or NULL, for the default.
  *
  * The job is the calling process and its descendants. The lease ends with that process: in a child
- * of fork() it can be read, and releasing it there only frees the memory.
+ * of fork() it can be read, and releasing it there does nothing.
  *
  * A GPU runtime reads its mask once. If one has started in this process, the lease is of the GPUs
  * that it uses or sees, and the process's own use does not count against it.
@@ -263,7 +263,7 @@ enum gpudibs_verdict {
  * It returns once it has had its first look. The guard claims nothing and signals nobody. In a
  * child of fork(), calls on it fail with -ECHILD, and it can only be freed.
  *
- * Return: 0; -ESRCH if there is no such process; -EINVAL for GPUs that the machine lacks; or an
+ * Return: 0; -ESRCH if there is no such process; -ENODEV for GPUs that the machine lacks; or an
  * error of gpudibs_snapshot_take().
  */
 int gpudibs_guard_start(struct gpudibs_context *context, const struct gpudibs_request *request,

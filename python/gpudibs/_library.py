@@ -67,6 +67,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "workers_get_fd": (c_int, c_void_p),
     "workers_check": (c_int, c_void_p, c_void_p, c_void_p),
     "worker_install_handlers": (c_int, c_uint),
+    "worker_set_parent": (c_int, c_int),
     "worker_register_segment": (c_int, c_char_p),
     "worker_unregister_segment": (c_int, c_char_p),
     "shm_create": (c_int, c_size_t, c_uint, c_void_p),

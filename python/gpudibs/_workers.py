@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import errno
 import itertools
+import sys
 from collections.abc import Hashable, Iterable
 from typing import Protocol, Union
 
@@ -76,6 +77,10 @@ def worker_init(worker_id: object = None) -> None:
     SIGTERM from the parent is then an exit with 0. It can be a DataLoader's worker_init_fn, or a
     Pool's initializer, and ignores its argument.
     """
+    # A fork server's worker is not the child of the process that asked for it.
+    multiprocessing = sys.modules.get("multiprocessing")
+    parent = multiprocessing and multiprocessing.parent_process()
+    check(library().gpudibs_worker_set_parent(parent.pid if parent else 0))
     check(library().gpudibs_worker_install_handlers(0))
 
 

@@ -164,10 +164,23 @@ enum sim_result call_return_text(const char *text, char *buffer, unsigned int si
 	return SIM_SUCCESS;
 }
 
+/* A fork has to start the library again. */
+static void start_afresh(void)
+{
+	library.users = 0;
+}
+
+static void mind_forks(void)
+{
+	pthread_atfork(NULL, NULL, start_afresh);
+}
+
 static bool map_machine(void)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct error ignored;
 
+	pthread_once(&once, mind_forks);
 	pthread_mutex_lock(&library.lock);
 
 	bool mapped = library.state.board || state_open(&library.state, &ignored) == 0;
@@ -187,9 +200,13 @@ static void open_nodes(const struct call *call)
 	library.control_fd = node_open(dir_fd, node_of_driver(VENDOR_NVIDIA));
 	for (unsigned int i = 0; i < GPU_MAX; i++)
 		library.devices[i] = (struct sim_device){ .init_fd = -1, .handle_fd = -1 };
-	gpu_set_foreach(index, nvidia & ~call->world.faults.denied)
-		library.devices[index].init_fd =
-			node_open(dir_fd, node_of_gpu(&call->machine->gpus[index]));
+	gpu_set_foreach(index, nvidia & ~call->world.faults.denied) {
+		const struct gpu *gpu = &call->machine->gpus[index];
+
+		library.devices[index].init_fd = node_open(dir_fd, node_of_gpu(gpu));
+		if (library.devices[index].init_fd < 0 && errno == EACCES)
+			library.absent |= GPU_BIT(index) | gpu->instances;
+	}
 }
 
 static void close_nodes(void)

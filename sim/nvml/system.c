@@ -60,7 +60,7 @@ enum sim_result nvmlSystemGetDriverVersion(char *version, unsigned int size)
 				version, size);
 }
 
-/* One that a cgroup denies is counted, and one with no node is not. */
+/* One that a cgroup denies is counted, and one whose node is absent or closed to us is not. */
 static uint64_t counted_gpus(const struct call *call)
 {
 	return machine_gpus_of(call->machine, VENDOR_NVIDIA) & ~call->absent;

@@ -79,12 +79,11 @@ enum outcome memory_pin(void **ret, size_t size, bool flags_valid)
 
 	if (!ret)
 		return wrong[EDGE_NULL] ? OUTCOME_SUCCESS : OUTCOME_INVALID_VALUE;
+	*ret = NULL;
 	if (!flags_valid && !wrong[EDGE_FLAGS])
 		return OUTCOME_INVALID_VALUE;
-	if (!size && !wrong[EDGE_ZERO]) {
-		*ret = NULL;
+	if (!size && !wrong[EDGE_ZERO])
 		return OUTCOME_SUCCESS;
-	}
 	/* The faulty one rounds the size up to a page, which wraps round. */
 	if (size > LARGEST_BYTES && !wrong[EDGE_HUGE])
 		return OUTCOME_OUT_OF_MEMORY;

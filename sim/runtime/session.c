@@ -85,7 +85,7 @@ static enum outcome start(void)
 	struct error ignored;
 	struct world world;
 
-	if (state_open(&session.state, &ignored) < 0)
+	if (!session.state.board && state_open(&session.state, &ignored) < 0)
 		return OUTCOME_NO_DEVICE;
 	state_read(&session.state, &world);
 	if (session.vendor == VENDOR_NVIDIA && world.faults.mismatch)
@@ -122,10 +122,14 @@ enum outcome session_start(enum vendor vendor)
 		if (!session.pid) {
 			session.vendor = vendor;
 			session.outcome = start();
-			session.pid = getpid();
+			/* CUDA that has found no device reads its mask again at the next try. */
+			if (vendor != VENDOR_NVIDIA || session.outcome != OUTCOME_NO_DEVICE)
+				session.pid = getpid();
 		}
 		pthread_mutex_unlock(&session.lock);
 	}
+	if (!session.pid)
+		return OUTCOME_NO_DEVICE;
 	return session.pid == getpid() ? session.outcome : OUTCOME_NOT_INITIALIZED;
 }
 

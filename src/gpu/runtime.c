@@ -8,7 +8,6 @@
 #include "proc/descriptors.h"
 
 #define CUDA_SONAME "libcuda.so.1"
-#define CUDA_NO_DEVICE 100
 #define UUID_BYTES 16
 
 static void close_library(void **library)
@@ -24,13 +23,13 @@ static void *if_loaded(const char *soname)
 	return dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
 }
 
-/* Negative before cuInit(), which is the one thing that this call does not do for us. */
+/* Negative before cuInit(), and after one that found no device and so may be tried again. */
 static int count_cuda_devices(void *cuda)
 {
 	int (*get_count)(int *ret) = cuda ? dlsym(cuda, "cuDeviceGetCount") : NULL;
 	int count = 0, result = get_count ? get_count(&count) : -1;
 
-	return result == 0 || result == CUDA_NO_DEVICE ? count : -1;
+	return result == 0 ? count : -1;
 }
 
 bool cuda_has_started(void)

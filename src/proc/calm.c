@@ -24,9 +24,12 @@ void calm_update(struct calm *calm, const struct process_list *members, bool saw
 	}
 	if (traceless)
 		calm->since_ticks = 0;
+	else if (!calm->has_looked && !saw_death && !faults)
+		calm->since_ticks = 1;
 	else if (saw_death || faults != calm->reaped_faults || !calm->since_ticks)
 		calm->since_ticks = next_tick();
 	calm->reaped_faults = faults;
+	calm->has_looked = true;
 }
 
 int64_t calm_delay_ns(const struct calm *calm)

@@ -9,8 +9,9 @@
 
 /* Zeroed, it has had no look. */
 struct calm {
+	bool has_looked;
 	uint64_t reaped_faults;
-	uint64_t since_ticks; /* 0 if the last look found no calm. */
+	uint64_t since_ticks; /* 0 if there is no calm, and 1 if nothing has ever died. */
 };
 
 /* Comes after a walk that found @members alive. @saw_death: it found a zombie, or missed someone.

@@ -71,6 +71,11 @@ static void an_intruder_makes_the_descriptor_readable(void)
 	expect(gpudibs_guard_get_verdict(given), GPUDIBS_VERDICT_DISTURBED);
 	expect_event(following, "intruder", 1, visitor);
 	expect_event(tolerant, "tolerated", 1, visitor);
+
+	struct gpudibs_guard *late = start_guard("1", NULL, job);
+
+	expect_event(late, "intruder", 1, visitor);
+	finish(late, GPUDIBS_VERDICT_DISTURBED);
 	end_spawned(visitor);
 	finish(tolerant, GPUDIBS_VERDICT_CLEAN);
 	finish(given, GPUDIBS_VERDICT_DISTURBED);

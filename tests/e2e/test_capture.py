@@ -374,6 +374,11 @@ class TestWriting:
 
 
 class TestReplayedMachine:
+    def test_a_real_h200_is_free_though_its_driver_holds_memory(self):
+        (gpu,) = replayed_status(SAMPLE.with_name("capture-h200.json"))["gpus"]
+        assert (gpu["name"], gpu["state"], gpu["processes"]) == ("NVIDIA H200", "free", [])
+        assert (gpu["memory_total_bytes"] >> 20, gpu["power_limit_w"]) == (143771, 700)
+
     def test_the_sample_of_format_1_still_opens(self):
         """It is released: never take it again."""
         status = replayed_status(SAMPLE)

@@ -63,6 +63,24 @@ def test_a_worker_removes_its_segments_as_it_dies(python):
     )
 
 
+def test_a_fork_servers_worker_ends_quietly_when_its_loader_says_so(python):
+    python("none").run("""
+        import multiprocessing
+        def work(ready):
+            gpudibs.worker_init()
+            ready.send("ready")
+            signal.pause()
+        if __name__ == "__main__":
+            ours, its = multiprocessing.Pipe()
+            worker = multiprocessing.get_context("forkserver").Process(target=work, args=(its,))
+            worker.start()
+            ours.recv()
+            worker.terminate()
+            worker.join()
+            assert worker.exitcode == 0
+    """)
+
+
 def test_a_segment_is_a_buffer_that_never_dangles(python):
     script = python("none").run("""
         def exists(segment):

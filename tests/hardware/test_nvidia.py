@@ -75,10 +75,12 @@ def test_each_process_has_its_own_memory_and_load(machine):
 
     def processes():
         listed = {p["pid"]: p for p in machine.status()["gpus"][0]["processes"]}
-        return listed if (listed[busy.pid]["utilization"] or 0) > 0.5 else None
+        # To make a context is a little work, which shows for a second.
+        idles = listed[idle.pid]["utilization"] == 0
+        return listed if idles and (listed[busy.pid]["utilization"] or 0) > 0.5 else None
 
-    listed = wait_for(processes, "the load of the busy process")
-    assert (listed[idle.pid]["utilization"], listed[busy.pid]["media_utilization"]) == (0, 0)
+    listed = wait_for(processes, "the load of each process")
+    assert listed[busy.pid]["media_utilization"] == 0
     assert f"{idle.pid}, {listed[idle.pid]['memory_bytes'] // MIB}" in rows
 
 

@@ -152,3 +152,27 @@ def test_a_slow_driver_counts_a_context_before_it_lists_it(boot):
     cuda = cuda_on(machine)
     enter(cuda, 0)
     assert wait_for(lambda: nvml.processes(0)) == {cuda.process.pid: CONTEXT}
+
+
+AS_ON_AN_H200 = """
+import ctypes, os
+cuda, nvml = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("libnvidia-ml.so.1")
+count, pointer = ctypes.byref(ctypes.c_int()), ctypes.c_void_p()
+answers = [nvml.nvmlInit_v2()]
+if os.fork() == 0:
+    os._exit(10 * nvml.nvmlDeviceGetCount_v2(count) + nvml.nvmlInit_v2())
+answers.append(os.wait()[1] >> 8)
+for mask in "", "0":
+    os.environ["CUDA_VISIBLE_DEVICES"] = mask
+    answers += cuda.cuInit(0), cuda.cuDeviceGetCount(count)
+cuda.cuDevicePrimaryCtxRetain(ctypes.byref(pointer), 0)
+cuda.cuCtxSetCurrent(pointer)
+print(*answers, cuda.cuMemHostAlloc(ctypes.byref(pointer), ctypes.c_size_t(-1), 0), pointer.value)
+"""
+
+
+def test_forks_second_tries_and_failures_are_as_on_real_hardware(boot):
+    machine = boot()
+    env = {**machine.env, **loading_stand_ins(machine.env)}
+    process = machine.start(sys.executable, "-IS", "-c", AS_ON_AN_H200, env=env)
+    assert read_line(process) == f"0 10 {NO_DEVICE} {NOT_INITIALIZED} 0 0 {OUT_OF_MEMORY} None\n"
