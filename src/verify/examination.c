@@ -51,8 +51,16 @@ static bool survey(struct session *session, unsigned int vendor)
 	struct sighting sighting;
 
 	say_in_passing(TONE_PLAIN, "asking %s for its devices", session->rig->runtime->name);
-	trial_survey(session->rig, &sighting);
-	return may_go_on(session) && judge_survey(&session->court, vendor, &sighting);
+	trial_survey(session->rig, NULL, &sighting);
+	if (!may_go_on(session) || !judge_survey(&session->court, vendor, &sighting))
+		return false;
+
+	trial_survey(session->rig, &(struct gpu_list){ 0 }, &sighting);
+	if (!may_go_on(session))
+		return false;
+	judge_empty_mask(&session->court, &sighting);
+	session->harmful = sighting.mishap.kind == MISHAP_HUNG;
+	return true;
 }
 
 static void try_edges(struct session *session, const struct gpu_list *mask)

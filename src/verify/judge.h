@@ -4,6 +4,8 @@
 #include "base/check.h"
 #include "verify/evidence.h"
 
+#define UNCONFINED_REMEDY "a mask does not confine this runtime: use gpudibs run --fence"
+
 struct court {
 	const struct runtime *runtime;
 	const struct snapshot *machine;
@@ -12,6 +14,9 @@ struct court {
 
 /* What the runtime shows with no mask. Returns whether it works well enough to try masks. */
 bool judge_survey(const struct court *court, unsigned int vendor, const struct sighting *sighting);
+
+/* What it shows with every GPU masked, given that it shows some with no mask. */
+void judge_empty_mask(const struct court *court, const struct sighting *sighting);
 
 /* Returns whether this mask is proven to confine. */
 bool judge_trial(const struct court *court, const struct evidence *evidence);

@@ -118,7 +118,7 @@ static enum check_result judge_outside(struct hearing *hearing, const struct pre
 	if (gpu_set_count(strays)) {
 		text_add(&hearing->detail, "after %s the probe held ", after);
 		add_holdings(hearing, presence, strays);
-		hearing->remedy = "a mask does not confine this runtime: use gpudibs run --fence";
+		hearing->remedy = UNCONFINED_REMEDY;
 		return rule(hearing, CHECK_FAIL, ", outside its mask");
 	}
 	return CHECK_PASS;

@@ -125,3 +125,26 @@ bool judge_survey(const struct court *court, unsigned int vendor, const struct s
 				    sighting);
 	return !mishap->kind && sighting->count;
 }
+
+/* Where there is only one GPU, this alone tells a runtime that heeds masks from one that does not.
+ */
+void judge_empty_mask(const struct court *court, const struct sighting *sighting)
+{
+	const struct mishap *mishap = &sighting->mishap;
+	char name[64], detail[1024];
+	struct text text = TEXT(detail);
+
+	text_format(name, "%s: empty mask", court->runtime->name);
+	if (mishap->kind && mishap->kind != MISHAP_REFUSED) {
+		checks_add(court->checks, name, judge_mishap(mishap), NULL, "%s", mishap->text);
+		return;
+	}
+	text_add(&text, "with %s, %s shows ", sighting->variables, court->runtime->name);
+	if (sighting->count) {
+		sighting_describe(sighting, court->machine, &text);
+		checks_add(court->checks, name, CHECK_FAIL, UNCONFINED_REMEDY, "%s", detail);
+	} else {
+		checks_add(court->checks, name, CHECK_PASS, NULL, "%sno device%s%s", detail,
+			   mishap->kind ? ": " : "", mishap->kind ? mishap->text : "");
+	}
+}

@@ -38,14 +38,17 @@ static void withdraw(pid_t parent, int socket_fd, int log_fd)
 static int set_mask(const struct probe_order *order, struct sighting *sighting)
 {
 	struct text text = TEXT(sighting->variables);
-	int r = order->mask ? mask_write(order->machine, order->mask, order->form) : 0;
+	int r = 0;
 
+	if (order->mask)
+		r = order->mask->count ? mask_write(order->machine, order->mask, order->form)
+				       : mask_write_none();
 	for (const char *const *name = order->runtime->variables; *name; name++) {
 		if (!order->mask)
 			unsetenv(*name);
 		/* The first is the one that selects. The others repeat or renumber it. */
 		if (!text.length && getenv(*name))
-			text_add(&text, "%s=%s", *name, getenv(*name));
+			text_add(&text, "%s=%s", *name, *getenv(*name) ? getenv(*name) : "''");
 	}
 	return r;
 }

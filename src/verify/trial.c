@@ -200,12 +200,12 @@ static bool allocate(struct trial *trial, unsigned int ordinal, struct evidence 
 	return true;
 }
 
-void trial_survey(struct rig *rig, struct sighting *ret)
+void trial_survey(struct rig *rig, const struct gpu_list *mask, struct sighting *ret)
 {
 	struct probe probe;
 	struct mishap exit = { 0 };
 
-	probe_start(&probe, rig, NULL, ret);
+	probe_start(&probe, rig, mask, ret);
 	probe_end(&probe, ret->mishap.kind ? &exit : &ret->mishap);
 }
 

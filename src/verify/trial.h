@@ -3,8 +3,8 @@
 
 #include "verify/rig.h"
 
-/* With no mask. It needs no lease, since it makes no context. */
-void trial_survey(struct rig *rig, struct sighting *ret);
+/* @mask is NULL or empty. It needs no lease, since it makes no context. */
+void trial_survey(struct rig *rig, const struct gpu_list *mask, struct sighting *ret);
 
 /* These two need the lease of @mask, and use the devices only if they are its GPUs. */
 void trial_run(struct rig *rig, const struct gpu_list *mask, struct evidence *ret);

@@ -80,7 +80,7 @@ def of_masks(*masks, matters=MATTERS):
 
 
 def of_runtime(name):
-    return {f"{name}: {matter}" for matter in ("no mask", *EDGES)}
+    return {f"{name}: {matter}" for matter in ("no mask", "empty mask", *EDGES)}
 
 
 def assert_all_pass(outcome, names):
@@ -132,10 +132,18 @@ def test_it_passes_beside_a_busy_neighbour_on_a_driver_that_lags(simulate, model
 )
 def test_a_runtime_that_is_not_confined_fails(simulate, model, fault, failed, words):
     outcome = verify(simulate(f"2x{model}", "--fault", fault))
-    assert outcome.named("fail") == failed
+    assert outcome.named("fail") - {f"{RUNTIMES[model]}: empty mask"} == failed
     assert all(words in outcome.detail(name) for name in failed)
     assert outcome.status == 1
     assert "verification failed" in outcome.err
+
+
+@both_runtimes
+def test_a_runtime_that_ignores_masks_is_caught_on_a_machine_with_one_gpu(simulate, model):
+    outcome = verify(simulate(f"1x{model}", "--fault", "runtime-ignores-mask"))
+    name = f"{RUNTIMES[model]}: empty mask"
+    assert (outcome.status, outcome.named("fail")) == (1, {name})
+    assert outcome.detail(name).endswith("shows 1 device: GPU 0")
 
 
 @both_runtimes
@@ -168,7 +176,7 @@ def test_no_context_is_made_on_a_gpu_that_is_not_leased(simulate, model, fault):
     # Any context that was ever made would still be listed.
     machine = simulate(f"2x{model}", "--fault", fault, "--fault", "slow-teardown:1h")
     outcome = verify(machine, "--gpu-ids", 1)
-    assert outcome.named("fail") == {"GPU 1: devices"}
+    assert outcome.named("fail") - {f"{RUNTIMES[model]}: empty mask"} == {"GPU 1: devices"}
     assert of_masks(1, matters=MATTERS[1:]) < outcome.named("skip")
     assert [gpu["processes"] for gpu in machine.status()["gpus"]] == [[], []]
 
@@ -264,7 +272,7 @@ def test_cards_of_different_speeds_are_the_leased_ones(simulate):
 def test_mig_instances_are_tested_one_at_a_time(simulate):
     outcome = verify(simulate("mig"))
     assert outcome.named("skip") == {"CUDA: no mask"}
-    assert outcome.named("pass") == of_masks(1, 2, 3, 4, 5) | {f"CUDA: {edge}" for edge in EDGES}
+    assert outcome.named("pass") == of_masks(1, 2, 3, 4, 5) | of_runtime("CUDA") - {"CUDA: no mask"}
     assert outcome.status == 0
 
 
@@ -347,8 +355,10 @@ def test_inside_a_lease_it_tests_that_lease(simulate, model):
 @both_runtimes
 def test_a_fence_confines_a_runtime_that_a_mask_does_not(simulate, model):
     faults = "--fault", "runtime-ignores-mask", "--fault", "runtime-touches:0"
-    job = simulate(f"2x{model}", *faults).run("--fence", "--gpu-ids", 1, "--", "gpudibs", "verify")
-    assert job.returncode == 0, job.out + job.err
+    command = "--fence", "--gpu-ids", 1, "--", "gpudibs", "verify", "--json"
+    outcome = Outcome(simulate(f"2x{model}", *faults).run(*command))
+    assert set(outcome.checks) - outcome.named("pass") == {f"{RUNTIMES[model]}: empty mask"}
+    assert of_masks(0) < outcome.named("pass")
 
 
 def test_inside_a_slurm_job_it_tests_the_allocation(simulate):
@@ -402,7 +412,7 @@ def test_the_text_has_one_aligned_line_for_each_check_and_its_remedy(simulate):
         if check["remedy"]:
             expected.append(f"{'-> ':>32}{check['remedy'][:15]}")
     assert [line[:47] for line in lines] == expected
-    assert len(lines) == 10
+    assert len(lines) == 11
 
 
 @pytest.mark.parametrize(
