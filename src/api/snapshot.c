@@ -2,6 +2,7 @@
 
 #include "api/call.h"
 #include "api/context.h"
+#include "lock/limits.h"
 #include "lock/status_json.h"
 
 static struct gpudibs_process *box_gpu(const struct scene *scene, unsigned int index,
@@ -68,6 +69,7 @@ int snapshot_box(const struct snapshot *machine, const char *state_path, struct 
 	r = board_read(&board, &state, machine, false);
 	if (r < 0)
 		return state_fail(&state, error, r);
+	board.offline = limits_offline_now(machine);
 	return box_scene(&(struct scene){ machine, &census, &board, &defaults }, error, ret);
 }
 

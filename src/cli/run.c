@@ -7,6 +7,7 @@
 #include "job/front.h"
 #include "job/launch.h"
 #include "job/say.h"
+#include "lock/backfill.h"
 
 static int check_usage(const struct options *options, struct error *error)
 {
@@ -23,6 +24,11 @@ static int check_usage(const struct options *options, struct error *error)
 				 request->count ? "gpus"
 				 : request->ids ? "gpu-ids"
 						: "vendor");
+	if (request->share_bytes && (options->no_lease || options->no_gpus))
+		return error_set(
+			error, -EINVAL,
+			"--share asks for part of a GPU, and %s for none; leave out one of them",
+			options->no_lease ? "--no-lease" : "--gpus");
 	if (options->no_lease && options->policy.fence)
 		return error_set(
 			error, -EINVAL,
@@ -60,7 +66,10 @@ static void say_grant(const struct run *run)
 		if (strcmp(model, record->accounts[record->gpus.gpus[i]].is.name) != 0)
 			model = "different models";
 
-	text_add(&text, "got GPU ");
+	text_add(&text, "got ");
+	if (claim_is_share(&run->lease->claim))
+		text_add(&text, "%s of ", format_size(run->lease->claim.share_bytes.value).text);
+	text_add(&text, "GPU ");
 	gpu_set_describe(gpu_list_to_set(&record->gpus), &text);
 	if (*model)
 		text_add(&text, " (%s)", model);
@@ -146,6 +155,9 @@ static int run_main(const struct options *options)
 	run.fence = run.policy->fence ? &fence : NULL;
 	if (run.fence && launch_check_fence(&run, &error) < 0)
 		return setup_fail(&error);
+	if (run.lease)
+		run.lease->claim.brief =
+			backfill_is_short(run.policy->timeout_ns, run.policy->grace_ns);
 	run.command = options->operands;
 	run.hide_gpus = options->no_gpus;
 	if (options->zero_gpus)

@@ -2,6 +2,7 @@
 #include "cli/status_view.h"
 #include "gpu/sampler.h"
 #include "job/say.h"
+#include "lock/limits.h"
 #include "lock/status_json.h"
 
 #define EXIT_WAIT_NS (100 * MSEC)
@@ -45,6 +46,7 @@ static int survey(struct sampler *sampler, bool as_json, struct error *error)
 
 	census_update(&census, snapshot);
 	r = board_read(&board, &state, snapshot, false);
+	board.offline = limits_offline_now(snapshot);
 	r = r < 0 ? state_fail(&state, error, r)
 		  : print(&(struct scene){ snapshot, &census, &board, &defaults }, as_json, error);
 	process_reap(leaving, clock_after(EXIT_WAIT_NS));
@@ -74,7 +76,8 @@ const struct command status_command = {
 	.usage = "[--json]",
 	.description =
 		"Show the GPUs, who holds them, what runs on them, and the queue. A GPU is free,\n"
-		"leased, busy (in use with no lease) or unknown. Plain gpudibs does the same.\n",
+		"leased, busy (in use with no lease), offline or unknown. Plain gpudibs does the\n"
+		"same.\n",
 	.examples =
 		"  gpudibs status\n"
 		"  gpudibs status --json | jq '.gpus[] | select(.state == \"free\") | .index'\n",

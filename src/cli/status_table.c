@@ -4,6 +4,7 @@
 #include "cli/page.h"
 #include "cli/status_view.h"
 #include "job/event.h"
+#include "lock/share.h"
 
 #define LINE_BYTES 1024
 #define INDENT "     "
@@ -43,6 +44,8 @@ static void print_claim(struct table *table, const char *heading, const struct p
 		text_add(&tail, ", inside %s", claim->parent);
 	if (posting->stale)
 		text_add(&tail, ", stopped and passed over");
+	else if (gpu_set_count(claim->deferred) && !gpu_set_count(claim->wants))
+		text_add(&tail, ", at max-gpus-per-user");
 
 	identity_user_name(posting->uid, user);
 	text_add(&text, INDENT);
@@ -144,19 +147,34 @@ static void print_condition(struct table *table, const struct gpu *gpu)
 		page_line(&table->page, TONE_DOUBT, INDENT "throttled: %s", line);
 }
 
+static void print_lease(struct table *table, const struct posting *posting, unsigned int gpu)
+{
+	char heading[LINE_BYTES];
+	struct text text = TEXT(heading);
+
+	text_add(&text, "lease %s", posting->claim.id);
+	if (claim_is_share(&posting->claim)) {
+		struct spending spending = share_spending(table->scene, posting, gpu);
+
+		text_add(&text, ", share of %s",
+			 format_size(posting->claim.share_bytes.value).text);
+		if (spending.used_bytes > spending.budget_bytes)
+			text_add(&text, " but using %s", format_size(spending.used_bytes).text);
+	}
+	print_claim(table, heading, posting);
+}
+
 static void print_details(struct table *table, unsigned int index)
 {
 	const struct scene *scene = table->scene;
 	uint64_t excess_bytes = occupancy_excess_bytes(scene, index);
-	char heading[LINE_BYTES];
 
 	print_condition(table, &scene->snapshot->gpus[index]);
-	board_foreach(posting, scene->board) {
-		if (!gpu_set_has(posting->claim.gpus, index))
-			continue;
-		text_format(heading, "lease %s", posting->claim.id);
-		print_claim(table, heading, posting);
-	}
+	if (gpu_set_has(scene->board->offline, index) && board_holder(scene->board, index))
+		page_line(&table->page, TONE_DOUBT, INDENT "offline for any new lease");
+	board_foreach(posting, scene->board)
+		if (gpu_set_has(posting->claim.gpus, index))
+			print_lease(table, posting, index);
 	print_processes(table, index);
 	if (excess_bytes)
 		page_line(&table->page, TONE_DOUBT,
@@ -166,7 +184,8 @@ static void print_details(struct table *table, unsigned int index)
 
 static void print_gpu(struct table *table, unsigned int index)
 {
-	static const enum tone tones[] = { TONE_GOOD, TONE_PLAIN, TONE_DOUBT, TONE_ALARM };
+	static const enum tone tones[] = { TONE_GOOD, TONE_PLAIN, TONE_DOUBT, TONE_ALARM,
+					   TONE_DOUBT };
 	const struct gpu *gpu = &table->scene->snapshot->gpus[index];
 	enum gpu_state state = gpu_state_of(table->scene, index);
 	bool split = gpu->partitioned && state == GPU_UNKNOWN;
@@ -202,7 +221,11 @@ static void print_queue(struct table *table)
 			page_put(&table->page, "");
 			page_put(&table->page, "QUEUE");
 		}
-		if (count)
+		if (count && claim_is_share(&posting->claim))
+			text_format(heading, "%u. for %s of %u GPU%s", place,
+				    format_size(posting->claim.share_bytes.value).text, count,
+				    plural(count));
+		else if (count)
 			text_format(heading, "%u. for %u GPU%s", place, count, plural(count));
 		else
 			text_format(heading, "%u. starting", place);

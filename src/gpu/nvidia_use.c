@@ -41,6 +41,7 @@ int nvidia_read_memory(struct nvml_library *nvml, struct nvml_device *handle, st
 	if (nvml_call(nvml, memory_v2, handle, &v2) == NVML_OK) {
 		gpu->total_bytes = reading_of(v2.total);
 		gpu->used_bytes = reading_of(v2.used);
+		gpu->reserved_bytes = v2.reserved;
 		return NVML_OK;
 	}
 

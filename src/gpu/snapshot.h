@@ -72,6 +72,7 @@ struct gpu {
 	struct sensors sensors;
 	struct reading persistent, compute_mode; /* Its settings. */
 	uint64_t overhead_bytes; /* The part of used_bytes that no listed process answers for. */
+	uint64_t reserved_bytes; /* The driver's own, where it is not part of used_bytes. */
 };
 
 enum usage_kind {

@@ -29,6 +29,8 @@ static void add_visit(json_t **json, const struct event *event)
 		    { "user", json_text_or_null(event->is.user) },
 		    { "name", json_text_or_null(event->is.name) },
 		    { "memory_bytes", json_reading(event->memory_bytes) });
+	if (event->limit_bytes)
+		json_put(json, "share_bytes", json_reading(reading_of(event->limit_bytes)));
 	if (event->kind == EVENT_TOLERATED)
 		json_put(json, "utilization", json_ratio(event->utilization_percent));
 }

@@ -2,7 +2,9 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "job/overdraft.h"
 #include "lock/role.h"
+#include "lock/share.h"
 
 /* Drivers list a process a little after its memory appears, and for a little after its death. */
 #define DOUBT_NS SEC
@@ -137,12 +139,13 @@ static void weigh_load(struct guard *guard, const struct scene *scene, struct vi
 }
 
 static struct visit *find_visit(struct guard *guard, const struct scene *scene,
-				enum event_kind kind, const struct usage *usage)
+				enum event_kind kind, const struct usage *usage, bool overdraft)
 {
 	for (size_t i = 0; i < guard->visit_count; i++) {
 		struct visit *visit = &guard->visits[i];
 
-		if (visit->kind == kind && visit->gpu == usage->gpu && visit->pid == usage->pid)
+		if (visit->kind == kind && visit->gpu == usage->gpu && visit->pid == usage->pid &&
+		    visit->overdraft == overdraft)
 			return visit;
 	}
 
@@ -154,34 +157,63 @@ static struct visit *find_visit(struct guard *guard, const struct scene *scene,
 			.gpu = usage->gpu,
 			.pid = usage->pid,
 			.first_ns = scene->snapshot->taken_ns,
+			.overdraft = overdraft,
 			/* The MPS server's load is that of its clients. */
 			.load_matters =
 				kind == EVENT_TOLERATED &&
 				!tenant_is_mps_server(census_find(scene->census, usage->pid)),
 			.evict_ns = NEVER,
 		};
+	else
+		guard_go_blind(guard, guard->leased, "out of memory");
 	return visit;
+}
+
+static void prolong(struct visit *visit, struct reading memory_bytes)
+{
+	if (visit->event) {
+		visit->event->until_ns = visit->last_ns;
+		reading_raise(&visit->event->memory_bytes, memory_bytes);
+	}
 }
 
 static void sight(struct guard *guard, const struct scene *scene, enum event_kind kind,
 		  const struct usage *usage)
 {
-	struct visit *visit = find_visit(guard, scene, kind, usage);
+	struct visit *visit = find_visit(guard, scene, kind, usage, false);
 
-	if (!visit) {
-		guard_go_blind(guard, guard->leased, "out of memory");
+	if (!visit)
 		return;
-	}
 	visit->last_ns = scene->snapshot->taken_ns;
 	if (!visit->reported &&
 	    (kind != EVENT_UNATTRIBUTED || visit->last_ns - visit->first_ns >= DOUBT_NS))
 		report(guard, scene, visit, usage, kind == EVENT_TOLERATED);
-	if (visit->event) {
-		visit->event->until_ns = visit->last_ns;
-		reading_raise(&visit->event->memory_bytes, usage->memory_bytes);
-	}
+	prolong(visit, usage->memory_bytes);
 	if (visit->load_matters)
 		weigh_load(guard, scene, visit, usage);
+}
+
+/* Ours above its budget is a stray, and a fellow above its own intrudes on the room of the rest. */
+static void sight_overdraft(struct guard *guard, const struct scene *scene,
+			    const struct claim *lease, const struct spending *spending)
+{
+	if (spending->used_bytes <= spending->budget_bytes)
+		return;
+
+	struct usage job = { .gpu = spending->largest->gpu, .pid = lease->root.pid };
+	enum event_kind kind = lease == guard->claim ? EVENT_STRAY : EVENT_INTRUDER;
+	struct visit *visit = find_visit(guard, scene, kind, &job, true);
+
+	if (!visit)
+		return;
+	visit->last_ns = scene->snapshot->taken_ns;
+	if (!visit->reported) {
+		struct event event = overdraft_event(scene, kind, lease, spending);
+
+		visit->reported = true;
+		visit->event = journal_add(guard->journal, &event);
+	}
+	prolong(visit, reading_of(spending->used_bytes));
 }
 
 static void see_off(struct guard *guard, unsigned int gpu, int64_t now_ns)
@@ -252,6 +284,34 @@ static bool is_under_twin_lease(const struct guard *guard, const struct scene *s
 	return false;
 }
 
+/* The share that @share is inside, or NULL. */
+static const struct claim *next_share(const struct scene *scene, const struct claim *share)
+{
+	const struct posting *outer = share_around(scene->board, share);
+
+	/* A lease is asked for before any inside it, so claims that name each other end this. */
+	return outer && claim_precedes(&outer->claim, share) ? &outer->claim : NULL;
+}
+
+/* The fellows of a share that we are inside are ours too. */
+static enum fellowship fellowship_of(const struct guard *guard, const struct scene *scene,
+				     const struct usage *usage)
+{
+	enum fellowship closest = FELLOW_NOT;
+
+	for (const struct claim *own = guard->claim; own; own = next_share(scene, own)) {
+		enum fellowship fellowship = share_fellowship(scene, own, usage);
+
+		/* One that has ended since the sample may have given up its share as well. */
+		if (fellowship == FELLOW_NOT && claim_is_share(own) &&
+		    census_find(scene->census, usage->pid)->match == TENANT_KNOWN &&
+		    !process_running(census_find(scene->census, usage->pid)->ref))
+			fellowship = FELLOW_PERHAPS;
+		closest = fellowship > closest ? fellowship : closest;
+	}
+	return closest;
+}
+
 static void judge_usage(struct guard *guard, const struct scene *scene, const struct usage *usage)
 {
 	enum kinship kin = guard_kinship(guard, scene, usage);
@@ -265,12 +325,46 @@ static void judge_usage(struct guard *guard, const struct scene *scene, const st
 	if (!leased || kin == KIN_OWN)
 		return;
 
+	enum fellowship fellowship = fellowship_of(guard, scene, usage);
+
+	if (fellowship == FELLOW_SURELY)
+		return;
 	if (occupancy_tolerates(scene, usage) || outer_lease_allows(guard, scene, usage))
 		sight(guard, scene, EVENT_TOLERATED, usage);
-	else if (kin == KIN_FOREIGN)
+	else if (kin == KIN_FOREIGN && fellowship == FELLOW_NOT)
 		sight(guard, scene, EVENT_INTRUDER, usage);
 	else
 		sight(guard, scene, EVENT_UNATTRIBUTED, usage);
+}
+
+/* Returns whether the driver gives all the figures that it takes. */
+static bool judge_budgets(struct guard *guard, const struct scene *scene, unsigned int gpu)
+{
+	struct spending ours = share_budget(scene->board, guard->claim, gpu);
+	bool in_doubt = false;
+
+	if (!claim_is_share(guard->claim) && !next_share(scene, guard->claim))
+		return true;
+	snapshot_foreach_usage(usage, scene->snapshot, gpu)
+		if (guard_kinship(guard, scene, usage) == KIN_OWN)
+			share_spend(&ours, usage);
+	if (claim_is_share(guard->claim))
+		sight_overdraft(guard, scene, guard->claim, &ours);
+
+	for (const struct claim *own = guard->claim; own; own = next_share(scene, own)) {
+		in_doubt |= claim_is_share(own) && ours.in_doubt;
+		board_foreach(posting, scene->board) {
+			if (!share_is_fellow(posting, own, gpu) ||
+			    (posting->local && process_same(posting->claim.root, own->root)))
+				continue;
+
+			struct spending theirs = share_spending(scene, posting, gpu);
+
+			sight_overdraft(guard, scene, &posting->claim, &theirs);
+			in_doubt |= theirs.in_doubt;
+		}
+	}
+	return !in_doubt;
 }
 
 static void judge_leased(struct guard *guard, const struct scene *scene, unsigned int gpu)
@@ -288,7 +382,11 @@ static void judge_leased(struct guard *guard, const struct scene *scene, unsigne
 				       : "the driver does not list its processes");
 		return;
 	}
-	guard->blind = gpu_set_minus(guard->blind, gpu_set_of(gpu));
+	if (judge_budgets(guard, scene, gpu))
+		guard->blind = gpu_set_minus(guard->blind, gpu_set_of(gpu));
+	else
+		guard_go_blind(guard, gpu_set_of(gpu),
+			       "the driver does not say how much memory each share uses");
 	if (excess.memory_bytes.value)
 		sight(guard, scene, EVENT_UNATTRIBUTED, &excess);
 }

@@ -16,6 +16,7 @@ struct visit {
 	pid_t pid;
 	int64_t first_ns, last_ns;
 	bool reported;
+	bool overdraft;	     /* It is a share's job above its budget, and @pid that job's root. */
 	struct event *event; /* In the record, if it had room. */
 
 	/* For a tolerated process. */

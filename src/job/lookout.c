@@ -31,6 +31,7 @@ void lookout_begin(struct lookout *lookout, struct journal *journal, struct fami
 {
 	const struct gpu_list *gpus = &journal->record->gpus;
 
+	journal->record->share_bytes = claim->share_bytes;
 	lookout->family = family;
 	lookout->follows = !gpus->count;
 	lookout->guard = (struct guard){

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "job/event.h"
+#include "lock/backfill.h"
 
 /* Of each sort; gpudibs status has the rest. */
 #define NAMED_MAX 8
@@ -56,6 +57,18 @@ static bool is_our_ancestor(struct process_ref ref)
 	       process_list_has(&lineage, ref);
 }
 
+static void tell_fellows(const struct telling *telling, const struct posting *share,
+			 unsigned int gpu)
+{
+	unsigned int count = 0;
+
+	board_foreach(posting, &telling->queue->board)
+		count += share_is_fellow(posting, &share->claim, gpu);
+	text_add(telling->text, ", with a share");
+	if (count)
+		text_add(telling->text, " beside %u more", count);
+}
+
 static void tell_holders(const struct telling *telling, struct gpu_set held)
 {
 	const struct claim *own = &telling->queue->lease->claim;
@@ -69,6 +82,8 @@ static void tell_holders(const struct telling *telling, struct gpu_set held)
 			continue;
 		start_sentence(telling->text, gpus);
 		tell_claim(telling, posting);
+		if (claim_is_share(&posting->claim))
+			tell_fellows(telling, posting, gpu_set_next(gpus, 0));
 		if (posting->claim.watched && posting->local &&
 		    is_our_ancestor(posting->claim.root))
 			text_add(telling->text, ", by a gpudibs watch that waits for this very "
@@ -81,9 +96,11 @@ static void tell_holders(const struct telling *telling, struct gpu_set held)
 	}
 }
 
-static void tell_way_past(struct text *text, const struct scene *scene,
+static void tell_way_past(const struct telling *telling, const struct scene *scene,
 			  const struct occupancy *occupancy)
 {
+	struct text *text = telling->text;
+
 	text_add(text, "; to run beside %s, add", occupancy->process_count > 1 ? "them" : "it");
 	if (occupancy->process_count > ADVISED_PIDS_MAX) {
 		text_add(text,
@@ -91,7 +108,7 @@ static void tell_way_past(struct text *text, const struct scene *scene,
 		return;
 	}
 	snapshot_foreach_usage(usage, scene->snapshot, occupancy->first->gpu)
-		if (!occupancy_tolerates(scene, usage))
+		if (share_minds(scene, &telling->queue->lease->claim, usage))
 			text_add(text, " --tolerate pid:%d", usage->pid);
 }
 
@@ -120,7 +137,7 @@ static void tell_process(const struct telling *telling, const struct scene *scen
 	if (occupancy->process_count > 1)
 		text_add(telling->text, ", and shares it with %u more",
 			 occupancy->process_count - 1);
-	tell_way_past(telling->text, scene, occupancy);
+	tell_way_past(telling, scene, occupancy);
 }
 
 static void tell_memory(const struct telling *telling, uint64_t bytes)
@@ -135,12 +152,13 @@ static void tell_memory(const struct telling *telling, uint64_t bytes)
 }
 
 /* The GPUs of @among that the same process is on, and which one sentence can cover. */
-static struct gpu_set share_occupant(const struct scene *scene, struct gpu_set among, pid_t pid)
+static struct gpu_set with_occupant(const struct scene *scene, const struct claim *own,
+				    struct gpu_set among, pid_t pid)
 {
 	struct gpu_set gpus = { 0 };
 
 	gpu_set_foreach(gpu, among) {
-		const struct usage *first = occupancy_of(scene, gpu).first;
+		const struct usage *first = share_occupancy(scene, own, gpu).first;
 
 		if (first && first->pid == pid)
 			gpu_set_add(&gpus, gpu);
@@ -150,14 +168,15 @@ static struct gpu_set share_occupant(const struct scene *scene, struct gpu_set a
 
 static void tell_unleased_use(const struct telling *telling, struct gpu_set busy)
 {
+	const struct claim *own = &telling->queue->lease->claim;
 	struct scene scene = queue_scene(telling->queue);
 	int named = 0;
 
 	gpu_set_foreach(gpu, gpu_set_and(busy, telling->queue->busy)) {
-		struct occupancy occupancy = occupancy_of(&scene, gpu);
-		struct gpu_set gpus = occupancy.first
-					      ? share_occupant(&scene, busy, occupancy.first->pid)
-					      : gpu_set_of(gpu);
+		struct occupancy occupancy = share_occupancy(&scene, own, gpu);
+		struct gpu_set gpus =
+			occupancy.first ? with_occupant(&scene, own, busy, occupancy.first->pid)
+					: gpu_set_of(gpu);
 
 		if (named++ == NAMED_MAX)
 			break;
@@ -172,6 +191,32 @@ static void tell_unleased_use(const struct telling *telling, struct gpu_set busy
 		start_sentence(telling->text, busy);
 		text_add(telling->text, "in use with no lease; see gpudibs status");
 	}
+}
+
+static void tell_room(const struct telling *telling, struct gpu_set gpus, const char *cause)
+{
+	uint64_t most_bytes = 0;
+
+	if (!gpu_set_count(gpus))
+		return;
+	gpu_set_foreach(gpu, gpus)
+		if (room_left_bytes(&telling->queue->rooms[gpu]) > most_bytes)
+			most_bytes = room_left_bytes(&telling->queue->rooms[gpu]);
+	start_sentence(telling->text, gpus);
+	text_add(telling->text, "%s too little room", cause);
+	if (telling->figures)
+		text_add(telling->text, " (at most %s)", format_size(most_bytes).text);
+}
+
+static void tell_quota(const struct telling *telling)
+{
+	const struct queue *queue = telling->queue;
+
+	text_add(telling->text, ". max-gpus-per-user in %s is %u: you hold %u", queue->rules.path,
+		 queue->rules.max_gpus, gpu_set_count(queue->quota.held));
+	if (queue->quota.asked)
+		text_add(telling->text, ", and your earlier requests are for %u",
+			 queue->quota.asked);
 }
 
 static void tell_faults(const struct telling *telling)
@@ -202,9 +247,17 @@ static void tell_promise(const struct telling *telling, struct gpu_set promised)
 		    gpu_set_overlap(posting->claim.wants, promised)) {
 			text_add(telling->text, " by ");
 			tell_claim(telling, posting);
-			return;
+			break;
 		}
 	}
+
+	struct claim as_short = *own;
+
+	as_short.brief = true;
+	if (!own->brief && !gpu_set_count(own->deferred) &&
+	    gpu_set_overlap(line_stand(&telling->queue->board, &as_short, promised).lent, promised))
+		text_add(telling->text, "; a run with --timeout %s or less may go meanwhile",
+			 format_duration(BACKFILL_TIMEOUT_NS).text);
 }
 
 static void tell_mask(const struct telling *telling)
@@ -239,14 +292,25 @@ void obstacles_describe(const struct queue *queue, bool figures, struct text *te
 	struct gpu_set busy = gpu_set_and(gpu_set_or(queue->busy, standing->busy), unleased);
 	struct gpu_set idle = gpu_set_minus(unleased, gpu_set_or(busy, queue->unknown));
 
+	idle = gpu_set_minus(idle, gpu_set_or(queue->full, queue->cramped));
+	if (queue->request->share_bytes)
+		text_add(text, "%s of ", format_size(queue->request->share_bytes).text);
 	text_add(text, "%u GPU%s", queue->demand.count, plural(queue->demand.count));
 	if (*queue->lease->claim.parent)
 		text_add(text, " of lease %s", queue->lease->claim.parent);
 	text_add(text, ", %u%s in line", standing->place, ordinal_suffix(standing->place));
 
+	if (gpu_set_overlap(eligible, queue->quota.barred))
+		tell_quota(&telling);
 	tell_holders(&telling, gpu_set_and(eligible, standing->held));
 	tell_unleased_use(&telling, busy);
+	tell_room(&telling, queue->full, "other shares leave");
+	tell_room(&telling, queue->cramped, "tolerated use leaves");
 	tell_faults(&telling);
+	if (gpu_set_count(queue->offline)) {
+		start_sentence(text, queue->offline);
+		text_add(text, "offline in %s", queue->rules.path);
+	}
 	if (gpu_set_overlap(idle, standing->promised))
 		tell_promise(&telling, gpu_set_and(idle, standing->promised));
 	if (gpu_set_overlap(idle, queue->contended)) {

@@ -44,6 +44,8 @@ static const char *signal_visitor(const struct guard *guard, const struct scene 
 {
 	const struct tenant *tenant = census_find(scene->census, visit->pid);
 
+	if (visit->overdraft)
+		return "it has a share of that GPU";
 	if (tenant->match == TENANT_KNOWN && !process_running(tenant->ref))
 		return "it has ended, though the driver still lists it";
 	if (tenant_is_display_server(tenant))

@@ -50,7 +50,8 @@ struct record {
 	unsigned int exits_unknown;
 
 	struct gpu_list gpus;
-	unsigned int reasons; /* A bit for each kind of event that weighs on the verdict. */
+	struct reading share_bytes; /* Its budget on each, if it shares them. */
+	unsigned int reasons;	    /* A bit for each kind of event that weighs on the verdict. */
 	int64_t longest_blind_ns;
 	unsigned int kind_counts[EVENT_KIND_COUNT];
 	size_t event_count, omitted_counts[EVENT_KIND_COUNT];

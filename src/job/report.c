@@ -32,11 +32,17 @@ static void describe_reasons(const struct record *record, struct text *text)
 		[EVENT_BLIND] = "not everything could be seen",
 		[EVENT_LEASE_LOST] = "the lease was lost",
 	};
+	static const char *const of_shares[EVENT_KIND_COUNT] = {
+		[EVENT_INTRUDER] = "someone else used the GPUs without a share, or beyond one",
+		[EVENT_STRAY] = "the job went beyond its share",
+	};
 	const char *separator = ": ";
 
 	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
 		if (record->reasons & 1U << kind) {
-			text_add(text, "%s%s", separator, phrases[kind]);
+			text_add(text, "%s%s", separator,
+				 (record->share_bytes.known ? of_shares[kind] : NULL)
+					 ?: phrases[kind]);
 			separator = "; ";
 		}
 	}
@@ -65,7 +71,10 @@ void report_say_verdict(const struct run *run)
 		return;
 
 	say_hints(run);
-	text_add(&text, "verdict: %s (GPU ", verdict_name(verdict));
+	text_add(&text, "verdict: %s (", verdict_name(verdict));
+	if (record->share_bytes.known)
+		text_add(&text, "%s share of ", format_size(record->share_bytes.value).text);
+	text_add(&text, "GPU ");
 	gpu_set_describe(gpu_list_to_set(&record->gpus), &text);
 	text_add(&text, ", %s)", format_duration(record_ran_ns(record)).text);
 	describe_reasons(record, &text);

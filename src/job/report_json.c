@@ -85,6 +85,7 @@ json_t *report_to_json(const struct record *record, const char *lease_id, const 
 		{ "waited_s", json_seconds(record->waited_ns) },
 		{ "ran_s", json_seconds(record_ran_ns(record)) },
 		{ "attempt", json_integer(record->attempt) }, { "exit", exit_json(record) },
+		{ "share_bytes", json_reading(record->share_bytes) },
 		{ "stopped_by", json_text_or_null(stops[record->stop]) },
 		{ "verdict", json_text_or_null(verdict_name(record_verdict(record))) },
 		{ "reasons", reasons_json(record) },

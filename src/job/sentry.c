@@ -99,7 +99,8 @@ static int64_t drain_ns(const struct sentry *sentry, const struct scene *scene)
 				patience_ns = VAGUE_DRAIN_NS;
 		}
 	}
-	return patience_ns;
+	/* On a shared GPU, what may not be ours is most likely a fellow's. */
+	return claim_is_share(&sentry->run->lease->claim) ? 0 : patience_ns;
 }
 
 static void drain(struct sentry *sentry, const struct scene *scene)

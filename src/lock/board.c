@@ -246,7 +246,9 @@ struct gpu_set board_held_against(const struct board *board, const struct claim 
 
 	board_foreach(posting, board) {
 		const struct claim *other = &posting->claim;
-		bool counts = claim_is_peer(other, own) || is_orphaned_rival(board, posting, own);
+		bool counts = claim_is_peer(other, own)
+				      ? !(claim_is_share(other) && claim_is_share(own))
+				      : is_orphaned_rival(board, posting, own);
 
 		if (counts && strcmp(other->id, own->id) != 0)
 			held = gpu_set_or(held, other->gpus);

@@ -22,6 +22,7 @@ static inline pid_t posting_pid(const struct posting *posting)
 struct board {
 	struct posting *postings; /* In the order of the queue. */
 	size_t count;
+	struct gpu_set offline; /* For onlookers, who fill it in from limits_offline_now(). */
 };
 
 #define board_foreach(posting, board)                           \
@@ -63,5 +64,5 @@ const struct posting *board_lease_of_tenant(const struct board *board, const str
 /* As board_lease_of(), among those that are not watches. */
 const struct posting *board_run_of(const struct board *board, const struct process_list *lineage);
 
-/* The GPUs that @own cannot have while the present leases last. */
+/* The GPUs that @own cannot have while the present leases last. Shares do not bar a share. */
 struct gpu_set board_held_against(const struct board *board, const struct claim *own);

@@ -43,9 +43,11 @@ int claim_parse(const char *text, const struct snapshot *machine, struct claim *
 	if (!json_is_object(json))
 		return -EINVAL;
 
-	bool waiting = json_get_count(json, "version", INT_MAX) == CLAIM_VERSION &&
-		       strcmp(json_get_text(json, "state"), "waiting") == 0;
-	int64_t share_bytes = json_get_count(json, "share_bytes", INT64_MAX);
+	bool ours = json_get_count(json, "version", INT_MAX) == CLAIM_VERSION;
+	bool waiting = ours && strcmp(json_get_text(json, "state"), "waiting") == 0;
+	bool held = ours && strcmp(json_get_text(json, "state"), "held") == 0;
+	/* A claim that we do not understand has its GPUs to itself. */
+	int64_t share_bytes = waiting || held ? json_get_count(json, "share_bytes", INT64_MAX) : 0;
 
 	*ret = (struct claim){
 		.state = waiting ? CLAIM_WAITING : CLAIM_HELD,
@@ -55,6 +57,9 @@ int claim_parse(const char *text, const struct snapshot *machine, struct claim *
 		.wants = parse_gpus(json_object_get(json, "wants"), machine),
 		.busy = parse_gpus(json_object_get(json, "busy"), machine),
 		.gpus = parse_gpus(json_object_get(json, "gpus"), machine),
+		.full = parse_gpus(json_object_get(json, "full"), machine),
+		.deferred = parse_gpus(json_object_get(json, "deferred"), machine),
+		.brief = json_is_true(json_object_get(json, "short")),
 		.share_bytes = { share_bytes > 0, (uint64_t)share_bytes },
 		.expires_wall_ns = parse_time(json, "expires"),
 		.root.pid = (pid_t)json_get_count(json, "pid", INT32_MAX),
@@ -82,6 +87,9 @@ char *claim_render(const struct claim *claim, const struct snapshot *machine)
 		{ "wants", claim->undecided ? json_null() : render_gpus(claim->wants, machine) },
 		{ "busy", render_gpus(claim->busy, machine) },
 		{ "gpus", render_gpus(claim->gpus, machine) },
+		{ "full", render_gpus(claim->full, machine) },
+		{ "deferred", render_gpus(claim->deferred, machine) },
+		{ "short", json_boolean(claim->brief) },
 		{ "parent", json_text_or_null(claim->parent) },
 		{ "group", json_text_or_null(claim->group) },
 		{ "share_bytes", json_reading(claim->share_bytes) },

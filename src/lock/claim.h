@@ -27,10 +27,14 @@ struct claim {
 	struct gpu_set busy;  /* Those in use with no lease, whose end it watches for. */
 	struct gpu_set gpus;  /* What it holds. */
 
-	char parent[CLAIM_ID_MAX]; /* The lease that it draws from. */
-	char group[CLAIM_ID_MAX];  /* Claims of one group hold their GPUs together. */
-	struct reading share_bytes;
-	int64_t expires_wall_ns; /* If set, it needs no process until then. */
+	struct gpu_set full;	 /* Of @wants, the shared ones that have no room for it yet. */
+	struct gpu_set deferred; /* Those that it would want but for its user's limit. */
+	bool brief;		 /* Its job will be stopped soon enough to backfill. */
+
+	char parent[CLAIM_ID_MAX];  /* The lease that it draws from. */
+	char group[CLAIM_ID_MAX];   /* Claims of one group hold their GPUs together. */
+	struct reading share_bytes; /* Its budget on each GPU, if it shares them. */
+	int64_t expires_wall_ns;    /* If set, it needs no process until then. */
 	char boot_id[BOOT_ID_MAX];
 
 	struct process_ref root; /* The job is this process and its descendants. */
@@ -49,6 +53,18 @@ char *claim_render(const struct claim *claim, const struct snapshot *machine);
 static inline bool claim_precedes(const struct claim *a, const struct claim *b)
 {
 	return a->order != b->order ? a->order < b->order : strcmp(a->id, b->id) < 0;
+}
+
+static inline bool claim_is_share(const struct claim *claim)
+{
+	return claim->share_bytes.known;
+}
+
+/* The GPUs for which a waiter takes its turn, now or once its user's limit allows. */
+static inline struct gpu_set claim_interest(const struct claim *claim)
+{
+	return claim->undecided ? gpu_set_first(GPU_MAX)
+				: gpu_set_or(claim->wants, claim->deferred);
 }
 
 /* Whether they compete for GPUs: both within the same lease, or both within none. */

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/scoped.h"
 #include "lock/pulse.h"
+#include "lock/quota.h"
 #include "lock/slot.h"
 
 int lease_new(struct process_ref root, const char *note, const char *tolerates, struct error *error,
@@ -90,7 +91,8 @@ static int lock_slots(struct lease *lease, struct gpu_set gpus, struct gpu_set *
 		if (is_locked(lease, gpu))
 			continue;
 		close_fd(fd);
-		*fd = slot_lock(&lease->state, lease->machine.gpus[gpu].is.id);
+		*fd = slot_lock(&lease->state, lease->machine.gpus[gpu].is.id,
+				claim_is_share(&lease->claim));
 		if (*fd < 0) {
 			gpu_set_add(ret_failed, gpu);
 			r = *fd;
@@ -105,18 +107,36 @@ static void unlock_slots(struct lease *lease, struct gpu_set gpus)
 		slot_unlock(&lease->slot_fds[gpu]);
 }
 
-/* Of two who publish and then look, at least one sees the other. */
-static int find_conflicts(const struct lease *lease, struct gpu_set *ret)
+static struct gpu_set overbooked(const struct lease *lease, const struct board *board,
+				 const struct terms *terms)
+{
+	const struct claim *own = &lease->claim;
+	struct gpu_set gpus = { 0 };
+
+	gpu_set_foreach(gpu, own->gpus) {
+		uint64_t capacity_bytes = terms->rooms ? terms->rooms[gpu].capacity_bytes
+						       : lease->machine.gpus[gpu].total_bytes.value;
+
+		if (own->share_bytes.value >
+		    minus_or_zero(capacity_bytes, share_booked_bytes(board, own, gpu)))
+			gpu_set_add(&gpus, gpu);
+	}
+	return gpus;
+}
+
+/* Of two who publish and then look, at least one sees the other. Returns 1 if over the limit. */
+static int find_conflicts(const struct lease *lease, const struct terms *terms, struct gpu_set *ret)
 {
 	scoped(board_clear) struct board board = { 0 };
 	int r = board_read(&board, &lease->state, &lease->machine, false);
 
 	*ret = gpu_set_and(board_held_against(&board, &lease->claim), lease->claim.gpus);
-	return r;
+	*ret = gpu_set_or(*ret, overbooked(lease, &board, terms));
+	return r ?: quota_is_exceeded(&board, &lease->claim, geteuid(), terms->max_gpus);
 }
 
-static int announce(struct lease *lease, struct gpu_set gpus, struct gpu_set *refused,
-		    struct error *error)
+static int announce(struct lease *lease, struct gpu_set gpus, const struct terms *terms,
+		    struct gpu_set *refused, struct error *error)
 {
 	struct claim *claim = &lease->claim;
 
@@ -124,7 +144,7 @@ static int announce(struct lease *lease, struct gpu_set gpus, struct gpu_set *re
 		claim->since_wall_ns = clock_wall_ns();
 	claim->state = CLAIM_HELD;
 	claim->undecided = false;
-	claim->wants = claim->busy = (struct gpu_set){ 0 };
+	claim->wants = claim->busy = claim->full = claim->deferred = (struct gpu_set){ 0 };
 	claim->gpus = gpu_set_or(claim->gpus, gpus);
 	claim->count = gpu_set_count(claim->gpus);
 
@@ -132,14 +152,20 @@ static int announce(struct lease *lease, struct gpu_set gpus, struct gpu_set *re
 
 	if (r < 0)
 		return r;
-	r = find_conflicts(lease, refused);
-	if (r < 0)
-		return state_fail(&lease->state, error, r);
+	r = find_conflicts(lease, terms, refused);
+	if (r != 0)
+		return r < 0 ? state_fail(&lease->state, error, r) : -EAGAIN;
 	return gpu_set_overlap(*refused, gpus) ? -EBUSY : 0;
 }
 
 int lease_take(struct lease *lease, struct gpu_set gpus, struct gpu_set *refused,
 	       struct error *error)
+{
+	return lease_take_within(lease, gpus, &(struct terms){ 0 }, refused, error);
+}
+
+int lease_take_within(struct lease *lease, struct gpu_set gpus, const struct terms *terms,
+		      struct gpu_set *refused, struct error *error)
 {
 	struct claim before = lease->claim;
 	bool published = lease->pulse_fd >= 0;
@@ -149,7 +175,7 @@ int lease_take(struct lease *lease, struct gpu_set gpus, struct gpu_set *refused
 		unlock_slots(lease, gpus);
 		return r == -EBUSY ? r : state_fail(&lease->state, error, r);
 	}
-	r = announce(lease, gpus, refused, error);
+	r = announce(lease, gpus, terms, refused, error);
 	if (r == 0)
 		return 0;
 
@@ -191,14 +217,14 @@ struct gpu_set lease_mend(struct lease *lease)
 	state_close(&lease->state);
 	lease->state = fresh;
 
-	/* Only somebody who took the GPU meanwhile would have made a new lock for it. */
+	/* Only somebody who took the GPU meanwhile would have made a new lock, or a fellow. */
 	gpu_set_foreach(gpu, lease->claim.gpus)
-		if (!is_locked(lease, gpu) &&
+		if (!is_locked(lease, gpu) && !claim_is_share(&lease->claim) &&
 		    slot_exists(&lease->state, lease->machine.gpus[gpu].is.id))
 			gpu_set_add(&taken, gpu);
 	(void)lock_slots(lease, lease->claim.gpus, &lost);
 	if (lease->pulse_fd >= 0 && lease_publish(lease, &ignored) == 0)
-		(void)find_conflicts(lease, &conflicts);
+		(void)find_conflicts(lease, &(struct terms){ 0 }, &conflicts);
 	return gpu_set_or(gpu_set_or(lost, taken), conflicts);
 }
 

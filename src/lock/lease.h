@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/variables.h"
-#include "lock/board.h"
+#include "lock/share.h"
 
 #define LEASE_VARIABLE "GPUDIBS_LEASE_ID"
 
@@ -27,6 +27,16 @@ int lease_publish(struct lease *lease, struct error *error);
 /* Adds all of @gpus to the lease, or none: -EBUSY, with some that others have in @refused. */
 int lease_take(struct lease *lease, struct gpu_set gpus, struct gpu_set *refused,
 	       struct error *error);
+
+/* What has to be true still once our claim is up beside those of any who raced us. */
+struct terms {
+	unsigned int max_gpus;	  /* For our user; 0 for no limit. */
+	const struct room *rooms; /* For a share, by GPU. If NULL, all its memory is for budgets. */
+};
+
+/* The same within @terms. Fails with EAGAIN if our user's other leases have used up the limit. */
+int lease_take_within(struct lease *lease, struct gpu_set gpus, const struct terms *terms,
+		      struct gpu_set *refused, struct error *error);
 
 /* Whether everything that we put in the state directory is still there. */
 bool lease_intact(const struct lease *lease);

@@ -1,5 +1,7 @@
 #include "lock/line.h"
 
+#include "lock/backfill.h"
+
 bool line_is_ahead(const struct posting *posting, const struct claim *own)
 {
 	const struct claim *other = &posting->claim;
@@ -22,27 +24,87 @@ static struct gpu_set reported_busy(const struct posting *posting, const struct 
 			 : (struct gpu_set){ 0 };
 }
 
+static struct gpu_set held_by_shares(const struct board *board, const struct claim *own)
+{
+	struct gpu_set gpus = { 0 };
+
+	board_foreach(posting, board)
+		if (claim_is_share(&posting->claim) && claim_is_peer(&posting->claim, own))
+			gpus = gpu_set_or(gpus, posting->claim.gpus);
+	return gpus;
+}
+
+/* Whether nothing that we know of is in its way. */
+static bool is_about_to_go(const struct claim *waiter, struct gpu_set whole, struct gpu_set shared,
+			   struct gpu_set promised)
+{
+	struct gpu_set taken = gpu_set_or(
+		whole, claim_is_share(waiter) ? gpu_set_and(shared, waiter->full) : shared);
+	struct gpu_set closed = gpu_set_or(gpu_set_or(taken, waiter->busy), promised);
+
+	return gpu_set_count(gpu_set_minus(wanted_by(waiter), closed)) >= (waiter->count ?: 1);
+}
+
+/* Only when it is enough: a waiter that has business of its own starts the driver. */
+static void borrow(struct standing *standing, const struct claim *own, struct gpu_set eligible,
+		   struct gpu_set on_offer)
+{
+	struct gpu_set idle = gpu_set_minus(eligible, gpu_set_or(standing->held, standing->busy));
+	struct gpu_set kept = gpu_set_minus(standing->promised, on_offer);
+
+	if (gpu_set_count(gpu_set_minus(idle, kept)) < own->count)
+		return;
+	standing->lent = gpu_set_and(idle, on_offer);
+	standing->promised = gpu_set_minus(standing->promised, standing->lent);
+}
+
 struct standing line_stand(const struct board *board, const struct claim *own,
 			   struct gpu_set eligible)
 {
 	struct standing standing = { .place = 1, .held = board_held_against(board, own) };
+	struct gpu_set shared = held_by_shares(board, own);
+	struct gpu_set whole = gpu_set_minus(standing.held, shared);
+	struct backfill backfill;
 
+	backfill_begin(&backfill, board, own);
 	board_foreach(posting, board) {
+		const struct claim *other = &posting->claim;
+
 		if (!line_is_ahead(posting, own))
 			continue;
-
-		struct gpu_set wants = wanted_by(&posting->claim);
-		struct gpu_set open = gpu_set_minus(gpu_set_minus(wants, posting->claim.busy),
-						    gpu_set_or(standing.held, standing.promised));
-
-		standing.place += gpu_set_overlap(gpu_set_or(wants, posting->claim.busy), eligible);
-		standing.blind_ahead |= posting->claim.undecided;
-		standing.moving |= gpu_set_count(open) >= (posting->claim.count ?: 1);
-		standing.promised = gpu_set_or(standing.promised, wants);
+		standing.place +=
+			gpu_set_overlap(gpu_set_or(claim_interest(other), other->busy), eligible);
+		standing.blind_ahead |= other->undecided;
+		standing.moving |= is_about_to_go(other, whole, shared,
+						  other->brief ? backfill.firm : standing.promised);
+		standing.promised = gpu_set_or(standing.promised, wanted_by(other));
 		standing.busy = gpu_set_or(standing.busy, reported_busy(posting, own));
+		backfill_add(&backfill, other);
 	}
 	standing.busy = gpu_set_minus(standing.busy, standing.held);
+	standing.may_borrow = own->brief && gpu_set_overlap(backfill.stuck, eligible);
+	if (standing.may_borrow)
+		borrow(&standing, own, eligible, backfill_on_offer(&backfill));
 	return standing;
+}
+
+static bool is_no_larger(const struct claim *a, const struct claim *b)
+{
+	return a->count <= b->count &&
+	       (!claim_is_share(b) ||
+		(claim_is_share(a) && a->share_bytes.value <= b->share_bytes.value));
+}
+
+const struct posting *line_forerunner(const struct board *board, const struct claim *own)
+{
+	const struct posting *nearest = NULL;
+
+	board_foreach(posting, board)
+		if (line_is_ahead(posting, own) && posting->claim.brief &&
+		    gpu_set_within(own->wants, posting->claim.wants) &&
+		    is_no_larger(&posting->claim, own))
+			nearest = posting;
+	return nearest;
 }
 
 const struct posting *line_blocker(const struct board *board, const struct claim *own,

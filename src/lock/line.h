@@ -1,4 +1,4 @@
-/* First come, first served: what one waiter may take, given everyone's claims. No system calls. */
+/* What one waiter may take, given the order of the line and everyone's claims. No system calls. */
 #pragma once
 
 #include "lock/board.h"
@@ -9,6 +9,8 @@ struct standing {
 	struct gpu_set held;	 /* By leases. */
 	struct gpu_set promised; /* To earlier waiters. */
 	struct gpu_set busy;	 /* In unleased use, as an earlier waiter sees and will tell. */
+	struct gpu_set lent;	 /* Idling for earlier waiters, and ours if we want. */
+	bool may_borrow;	 /* We are short, and something is lent or may come to be. */
 	bool blind_ahead;	 /* An earlier waiter does not know yet what it wants. */
 	bool moving;		 /* An earlier waiter is about to be served. */
 };
@@ -29,6 +31,9 @@ static inline struct gpu_set line_own_business(const struct standing *standing,
 /* Whose news to wait for on behalf of @gpu: the nearest earlier waiter's, or else its holder's. */
 const struct posting *line_blocker(const struct board *board, const struct claim *own,
 				   unsigned int gpu);
+
+/* The nearest earlier short waiter that would borrow whatever @own could, or NULL. */
+const struct posting *line_forerunner(const struct board *board, const struct claim *own);
 
 /* What to publish as wanted: nothing while the request cannot be met, so that others may pass. */
 struct gpu_set line_wants(const struct demand *demand, struct gpu_set unusable);

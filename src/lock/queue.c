@@ -4,6 +4,7 @@
 #include "base/scoped.h"
 #include "lock/inventory.h"
 #include "lock/pulse.h"
+#include "lock/turns.h"
 #include "lock/vacancy.h"
 
 #define BEAT_NS SEC
@@ -16,6 +17,8 @@
 #define UPSETS_MAX 3
 /* Far down the line, a turn only refreshes what we tell the user. */
 #define IDLE_PAUSE_NS (20 * SEC)
+/* A turn reads every claim, so in a long line each has to take them more rarely. */
+#define IDLE_PLACE_NS (400 * MSEC)
 /* Were we passed over while a job is still leaving, a stream of small ones could starve us. */
 #define DRAINING_NS (30 * SEC)
 #define FRESH_SAMPLE_NS (500 * MSEC)
@@ -27,7 +30,10 @@ void queue_join(struct queue *queue, struct lease *lease, struct sampler *sample
 {
 	*queue = (struct queue){ lease, sampler, request, tolerance, .pause_ns = FIRST_PAUSE_NS };
 	census_init(&queue->census);
-	lease->claim.order = clock_now_ns();
+	queue->limits_file = config_of_system();
+	queue->joined_ns = lease->claim.order = clock_now_ns();
+	lease->claim.share_bytes =
+		(struct reading){ request->share_bytes > 0, request->share_bytes };
 	lease->claim.since_wall_ns = clock_wall_ns();
 }
 
@@ -49,10 +55,16 @@ static struct gpu_set eligible(const struct queue *queue)
 	return gpu_list_to_set(&queue->demand.eligible);
 }
 
-/* The GPUs that only unleased use could keep from us. */
+/* Of the eligible, those that our user's limit lets us have now. */
+static struct gpu_set allowed(const struct queue *queue)
+{
+	return gpu_set_minus(eligible(queue), queue->quota.barred);
+}
+
+/* The GPUs that only unleased use, or other shares, could keep from us. */
 static struct gpu_set within_reach(const struct queue *queue)
 {
-	return gpu_set_minus(line_own_business(&queue->standing, eligible(queue)),
+	return gpu_set_minus(line_own_business(&queue->standing, allowed(queue)),
 			     queue->standing.held);
 }
 
@@ -78,7 +90,65 @@ static struct gpu_set jammed(const struct queue *queue)
 static void forget_sample(struct queue *queue)
 {
 	queue->busy = queue->draining = queue->unknown = queue->contended = (struct gpu_set){ 0 };
+	queue->full = queue->cramped = (struct gpu_set){ 0 };
 	queue->outdated = false;
+}
+
+/* Returns whether they have changed. A file that is spoilt while we wait costs us no place. */
+static int read_limits(struct queue *queue, struct error *error)
+{
+	struct limits before = queue->limits;
+	int r = limits_read(error, &queue->limits);
+
+	if (r < 0 && !queue->knows_limits)
+		return r;
+	queue->knows_limits = true;
+	return before.max_gpus_per_user != queue->limits.max_gpus_per_user ||
+	       strcmp(before.offline, queue->limits.offline) != 0;
+}
+
+static int resolve(struct queue *queue, const struct posting *outer, struct error *error)
+{
+	const struct snapshot *machine = &queue->lease->machine;
+	struct admission admission = { queue->request, machine, &queue->rules,
+				       share_around(&queue->board, &queue->lease->claim) };
+	int r = request_resolve(queue->request, machine, outer ? &outer->claim : NULL, error,
+				&queue->demand);
+
+	queue->rules = (struct rules){ .path = queue->limits_file.path };
+	if (!outer) {
+		queue->rules.offline = limits_offline(&queue->limits, machine);
+		queue->rules.max_gpus = queue->limits.max_gpus_per_user;
+	}
+	queue->offline = gpu_set_and(queue->rules.offline, eligible(queue));
+	return r ?: admission_narrow(&admission, &queue->demand, error);
+}
+
+static struct gpu_set unusable(const struct queue *queue)
+{
+	struct gpu_set busy = gpu_set_or(queue->busy, queue->standing.busy);
+
+	return gpu_set_or(gpu_set_or(gpu_set_minus(busy, queue->draining), queue->cramped),
+			  gpu_set_or(queue->unknown, jammed(queue)));
+}
+
+/* Our place in the turns goes by what we last made known, or at first by all that would do. */
+static void take_stand(struct queue *queue)
+{
+	struct claim *claim = &queue->lease->claim;
+	struct claim mover = *claim;
+
+	if (queue->lease->pulse_fd < 0 || claim->undecided)
+		mover.wants = eligible(queue);
+	mover.undecided = false;
+	claim->order = turns_order(&queue->board, &mover, geteuid());
+	claim->count = queue->demand.count;
+	queue->standing = line_stand(&queue->board, claim, eligible(queue));
+	queue->quota = quota_of(&queue->board, claim, geteuid(), queue->rules.max_gpus);
+	board_foreach(posting, &queue->board)
+		if (claim_is_peer(&posting->claim, claim))
+			gpu_set_foreach(gpu, posting->claim.gpus)
+				queue->held_ns[gpu] = clock_now_ns();
 }
 
 /* Reads the claims, and works out what we want and where we stand. */
@@ -96,18 +166,24 @@ static int survey(struct queue *queue, struct error *error)
 	text_set(lease->claim.parent, outer ? outer->claim.id : "");
 	queue->demand = (struct demand){ 0 };
 	if (lease->machine.gpu_count)
-		r = request_resolve(queue->request, &lease->machine, outer ? &outer->claim : NULL,
-				    error, &queue->demand);
+		r = resolve(queue, outer, error);
 	if (!queue->answered && lease->machine.gpu_count && (r < 0 || !queue->demand.count)) {
 		/* Only the driver may say no. */
 		queue->distrust_inventory = true;
 		lease->machine.gpu_count = 0;
+		queue->demand = (struct demand){ 0 };
 		r = 0;
 	}
-	queue->standing = line_stand(&queue->board, &lease->claim, eligible(queue));
-	gpu_set_foreach(gpu, queue->standing.held)
-		queue->held_ns[gpu] = clock_now_ns();
+	take_stand(queue);
 	return r;
+}
+
+static bool says_the_same(const struct claim *a, const struct claim *b)
+{
+	return a->undecided == b->undecided && a->count == b->count && a->order == b->order &&
+	       claim_is_peer(a, b) && gpu_set_equal(a->wants, b->wants) &&
+	       gpu_set_equal(a->busy, b->busy) && gpu_set_equal(a->full, b->full) &&
+	       gpu_set_equal(a->deferred, b->deferred);
 }
 
 /* Every publication wakes the waiter behind us, so there is none without news. */
@@ -116,16 +192,12 @@ static int publish(struct queue *queue, const struct claim *published, struct er
 	struct claim *claim = &queue->lease->claim;
 
 	claim->undecided = !queue->lease->machine.gpu_count;
-	claim->count = queue->demand.count;
-	claim->busy = gpu_set_and(gpu_set_or(queue->busy, queue->standing.busy), eligible(queue));
-	claim->wants =
-		line_wants(&queue->demand, gpu_set_or(gpu_set_minus(claim->busy, queue->draining),
-						      gpu_set_or(queue->unknown, jammed(queue))));
+	claim->busy = gpu_set_and(gpu_set_or(queue->busy, queue->standing.busy), allowed(queue));
+	claim->wants = line_wants(&queue->demand, gpu_set_or(unusable(queue), queue->quota.barred));
+	claim->deferred = gpu_set_minus(line_wants(&queue->demand, unusable(queue)), claim->wants);
+	claim->full = gpu_set_and(queue->full, claim->wants);
 
-	bool same = queue->lease->pulse_fd >= 0 && claim->undecided == published->undecided &&
-		    claim->count == published->count && claim_is_peer(claim, published) &&
-		    gpu_set_equal(claim->wants, published->wants) &&
-		    gpu_set_equal(claim->busy, published->busy);
+	bool same = queue->lease->pulse_fd >= 0 && says_the_same(claim, published);
 
 	return same ? 0 : lease_publish(queue->lease, error);
 }
@@ -136,24 +208,55 @@ static void back_off(struct queue *queue, unsigned int factor)
 	queue->pause_ns = earlier(2 * queue->pause_ns, LONGEST_PAUSE_NS);
 }
 
+/* One that wants nothing is on nobody's way, and a crowd of those must not wake at each release. */
+static struct gpu_set awaited(const struct queue *queue)
+{
+	const struct claim *claim = &queue->lease->claim;
+
+	if (claim->undecided)
+		return gpu_set_of(0);
+	return gpu_set_count(claim->wants) ? allowed(queue)
+					   : gpu_set_and(allowed(queue), unusable(queue));
+}
+
+static void keep_vigil(struct queue *queue)
+{
+	const struct state *state = &queue->lease->state;
+	const struct claim *own = &queue->lease->claim;
+	bool borrows = queue->standing.may_borrow && gpu_set_count(own->wants);
+	const struct posting *forerunner = borrows ? line_forerunner(&queue->board, own) : NULL;
+	bool limited = gpu_set_overlap(queue->quota.barred, eligible(queue));
+	/* Any lease on these may be the one whose end makes room. */
+	struct gpu_set gpus = borrows && !forerunner ? own->wants : own->full;
+
+	vigil_begin(&queue->vigil, state, &queue->board, own, awaited(queue));
+	if (borrows)
+		vigil_add(&queue->vigil, state, forerunner);
+	board_foreach(posting, &queue->board)
+		if ((claim_is_peer(&posting->claim, own) &&
+		     gpu_set_overlap(posting->claim.gpus, gpus)) ||
+		    (limited && quota_hangs_on(&queue->quota, posting, own, geteuid())))
+			vigil_add(&queue->vigil, state, posting);
+}
+
 static void plan_sleep(struct queue *queue)
 {
-	struct gpu_set unusable = gpu_set_or(queue->busy, queue->contended);
+	struct gpu_set silent = gpu_set_or(queue->busy, queue->contended);
+	int64_t idle_ns = later(IDLE_PAUSE_NS, queue->standing.place * IDLE_PLACE_NS);
 	bool settled = queue_is_settled(queue);
-	const struct lease *lease = queue->lease;
-	bool follows = vigil_begin(&queue->vigil, &lease->state, &queue->board, &lease->claim,
-				   lease->claim.undecided ? gpu_set_of(0) : eligible(queue));
 
+	keep_vigil(queue);
 	queue->has_waited |= settled;
 	if (queue->outdated)
 		queue->pause_ns = FIRST_PAUSE_NS;
-	if (!follows || queue->outdated || gpu_set_overlap(within_reach(queue), unusable)) {
+	if (queue->vigil.outrun || queue->outdated ||
+	    gpu_set_overlap(within_reach(queue), silent)) {
 		back_off(queue, 1);
 	} else if (!settled || queue->standing.blind_ahead) {
 		/* Only the next in line hears of a grant, so the rest have to ask again. */
 		back_off(queue, queue->standing.place);
 	} else {
-		queue->turn_ns = clock_after(queue->vigil.waiters_only ? IDLE_PAUSE_NS : BEAT_NS);
+		queue->turn_ns = clock_after(queue->vigil.waiters_only ? idle_ns : BEAT_NS);
 	}
 }
 
@@ -165,11 +268,11 @@ static bool must_look(const struct queue *queue)
 		return queue->distrust_inventory || !standing->blind_ahead;
 
 	struct gpu_set useless = gpu_set_or(standing->busy, nameless(queue));
-	struct gpu_set wants = line_wants(&queue->demand, useless);
+	struct gpu_set wants = line_wants(&queue->demand, gpu_set_or(useless, queue->quota.barred));
 	bool may_be_next = gpu_set_count(line_own_business(standing, wants));
 	/* If the driver hangs, each would otherwise find that out only after the one before. */
 	bool stalled = standing->moving && !queue->answered && !queue->has_waited &&
-		       clock_now_ns() - queue->lease->claim.order > LONGEST_PAUSE_NS / 2;
+		       clock_now_ns() - queue->joined_ns > LONGEST_PAUSE_NS / 2;
 	bool curious = stalled || gpu_set_overlap(useless, eligible(queue));
 
 	return may_be_next || (curious && standing->place <= CURIOUS_PLACES);
@@ -213,7 +316,8 @@ static int start_turn(struct queue *queue, struct error *error)
 	if (looks) {
 		queue->ours_when_asked = within_reach(queue);
 		sampler_ask(queue->sampler, gpu_set_first(GPU_MAX), gpu_set_first(GPU_MAX),
-			    SAMPLE_MODE, true);
+			    SAMPLE_MODE | (queue->request->share_bytes ? SAMPLE_SETTINGS : 0),
+			    true);
 	} else {
 		queue->looked = false;
 		queue->contended_ns = 0;
@@ -234,9 +338,11 @@ static struct vacancy assess(struct queue *queue)
 
 	census_update(&queue->census, scene.snapshot);
 
-	struct vacancy vacancy =
-		vacancy_assess(&scene, gpu_set_minus(eligible(queue), queue->standing.held),
-			       *queue->lease->claim.parent);
+	const struct claim *own = &queue->lease->claim;
+	struct gpu_set gpus = gpu_set_minus(eligible(queue), queue->standing.held);
+	struct vacancy vacancy = claim_is_share(own)
+					 ? vacancy_assess_share(&scene, gpus, own, queue->rooms)
+					 : vacancy_assess(&scene, gpus, *own->parent);
 
 	forget_sample(queue);
 	/* The sample is older than their release. */
@@ -244,18 +350,28 @@ static struct vacancy assess(struct queue *queue)
 	vacancy.free = gpu_set_minus(vacancy.free, released);
 	queue->busy = gpu_set_minus(vacancy.busy, released);
 	queue->unknown = vacancy.unknown;
+	queue->full = vacancy.full;
+	queue->cramped = gpu_set_minus(vacancy.cramped, released);
 	gpu_set_foreach(gpu, gpu_set_and(queue->busy, vacancy.deserted))
 		if (queue->held_ns[gpu] && clock_now_ns() - queue->held_ns[gpu] < DRAINING_NS)
 			gpu_set_add(&queue->draining, gpu);
 	return vacancy;
 }
 
+static struct gpu_list choose(const struct queue *queue, struct gpu_set available)
+{
+	if (queue->request->share_bytes)
+		available = share_pack(queue->rooms, available, queue->demand.count);
+	return line_choose(&queue->demand, available);
+}
+
 static int try_to_take(struct queue *queue, struct error *error)
 {
 	struct vacancy vacancy = assess(queue);
-	struct gpu_set available = line_own_business(&queue->standing, vacancy.free);
+	struct terms terms = { queue->rules.max_gpus, queue->rooms };
+	struct gpu_set available = gpu_set_and(within_reach(queue), vacancy.free);
 	struct gpu_list chosen =
-		line_choose(&queue->demand, line_spare(&queue->demand, available, vacancy.shared));
+		choose(queue, line_spare(&queue->demand, available, vacancy.shared));
 
 	if (chosen.count && clock_now_ns() - queue->lease->machine.taken_ns > FRESH_SAMPLE_NS) {
 		queue->outdated = true;
@@ -264,14 +380,16 @@ static int try_to_take(struct queue *queue, struct error *error)
 	/* A GPU that is locked without a claim must not keep us from the others. */
 	while (chosen.count) {
 		struct gpu_set refused;
-		int r = lease_take(queue->lease, gpu_list_to_set(&chosen), &refused, error);
+		int r = lease_take_within(queue->lease, gpu_list_to_set(&chosen), &terms, &refused,
+					  error);
 
+		queue->outdated |= r == -EAGAIN;
 		if (r == 0)
 			queue->granted = chosen;
 		if (r != -EBUSY)
 			return r;
 		queue->contended = gpu_set_or(queue->contended, refused);
-		chosen = line_choose(&queue->demand, gpu_set_minus(available, queue->contended));
+		chosen = choose(queue, gpu_set_minus(available, queue->contended));
 	}
 	return -EAGAIN;
 }
@@ -316,12 +434,15 @@ static int endure_fault(struct queue *queue, struct error *error)
 	return r < 0 ? r : -EAGAIN;
 }
 
-static void beat(struct queue *queue)
+static int beat(struct queue *queue, struct error *error)
 {
-	queue->beat_ns = clock_after(BEAT_NS);
+	int r = read_limits(queue, error);
+
+	queue->beat_ns = r < 0 ? 0 : clock_after(BEAT_NS);
 	pulse_beat(queue->lease->pulse_fd);
-	if (vigil_is_in_vain(&queue->vigil))
+	if (r > 0 || vigil_is_in_vain(&queue->vigil))
 		queue->turn_ns = 0;
+	return r < 0 ? r : 0;
 }
 
 static int take_turn(struct queue *queue, struct error *error)
@@ -339,10 +460,11 @@ static int take_turn(struct queue *queue, struct error *error)
 
 int queue_advance(struct queue *queue, struct error *error)
 {
-	if (clock_now_ns() >= queue->beat_ns)
-		beat(queue);
+	int r = clock_now_ns() >= queue->beat_ns ? beat(queue, error) : 0;
 
-	int r = take_turn(queue, error);
+	if (r < 0)
+		return r;
+	r = take_turn(queue, error);
 
 	/* The directory may be deleted in the middle of a turn. */
 	return r == -ENOENT ? mend(queue, error) ?: r : r;
@@ -371,7 +493,8 @@ bool queue_is_settled(const struct queue *queue)
 	const struct standing *standing = &queue->standing;
 	struct gpu_set gone = gpu_set_or(gpu_set_or(standing->held, standing->busy),
 					 gpu_set_or(queue->busy, queue->unknown));
-	bool hopeful = gpu_set_count(line_wants(&queue->demand, gone)) > 0;
+	struct gpu_set small = gpu_set_or(queue->full, queue->cramped);
+	bool hopeful = gpu_set_count(line_wants(&queue->demand, gpu_set_or(gone, small))) > 0;
 	bool contended = !gpu_set_equal(queue->contended, jammed(queue));
 
 	if (sampler_busy(queue->sampler) || queue->lease->claim.undecided || queue->upsets)

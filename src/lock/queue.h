@@ -2,9 +2,13 @@
 #pragma once
 
 #include "gpu/sampler.h"
+#include "lock/admission.h"
+#include "lock/config.h"
 #include "lock/lease.h"
+#include "lock/limits.h"
 #include "lock/line.h"
 #include "lock/occupancy.h"
+#include "lock/quota.h"
 #include "lock/vigil.h"
 
 struct queue {
@@ -20,11 +24,19 @@ struct queue {
 	struct standing standing;
 	bool looked; /* The lease's machine is a sample, and not just the inventory. */
 	struct gpu_set busy, unknown, contended;
+	struct gpu_set full, cramped; /* For a share: see vacancy.h. */
+	struct room rooms[GPU_MAX];
+	struct config_file limits_file;
+	struct limits limits;
+	struct rules rules;
+	struct quota quota;
+	struct gpu_set offline;	   /* Those that would be eligible otherwise. */
 	struct error driver_fault; /* Empty unless the driver failed after it had once answered. */
 
 	struct gpu_list granted;
 
-	bool answered, distrust_inventory;
+	bool answered, distrust_inventory, knows_limits;
+	int64_t joined_ns;
 	bool has_waited;      /* For others, and not just for its turn to ask the driver. */
 	bool outdated;	      /* The last sample was too old to grant on. */
 	unsigned int upsets;  /* Turns in a row that found our files deleted. */

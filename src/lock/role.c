@@ -1,11 +1,14 @@
 #include "lock/role.h"
 
 #include "base/scoped.h"
+#include "lock/share.h"
 
 enum gpu_state gpu_state_of(const struct scene *scene, unsigned int gpu)
 {
 	if (board_holder(scene->board, gpu))
 		return GPU_LEASED;
+	if (gpu_set_has(scene->board->offline, gpu))
+		return GPU_OFFLINE;
 
 	enum occupancy_state state = occupancy_of(scene, gpu).state;
 
@@ -16,7 +19,7 @@ enum gpu_state gpu_state_of(const struct scene *scene, unsigned int gpu)
 
 const char *gpu_state_name(enum gpu_state state)
 {
-	static const char *const names[] = { "free", "leased", "busy", "unknown" };
+	static const char *const names[] = { "free", "leased", "busy", "unknown", "offline" };
 
 	return names[state];
 }
@@ -57,6 +60,8 @@ enum role role_of(const struct scene *scene, const struct usage *usage)
 		return occupancy_tolerates(scene, usage) ? ROLE_TOLERATED : ROLE_UNLEASED;
 	if (holder_tolerates(scene, &holder->claim, usage))
 		return ROLE_TOLERATED;
+	if (share_fellowship(scene, &holder->claim, usage) != FELLOW_NOT)
+		return ROLE_UNATTRIBUTED;
 
 	/* It takes knowing both the process and the holder's job to tell them apart. */
 	bool comparable =

@@ -8,6 +8,7 @@ enum gpu_state {
 	GPU_LEASED,
 	GPU_BUSY,
 	GPU_UNKNOWN,
+	GPU_OFFLINE,
 };
 
 enum role {

@@ -27,7 +27,7 @@ static int create(int dir_fd, const char *name)
 	return r == -EEXIST ? 0 : r;
 }
 
-int slot_lock(const struct state *state, const char *gpu_id)
+int slot_lock(const struct state *state, const char *gpu_id, bool shared)
 {
 	if (!*gpu_id || strchr(gpu_id, '/'))
 		return -EINVAL;
@@ -43,7 +43,7 @@ int slot_lock(const struct state *state, const char *gpu_id)
 	}
 	if (fd < 0)
 		return -errno;
-	if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+	if (flock(fd, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) < 0)
 		return errno == EWOULDBLOCK ? -EBUSY : -errno;
 	return take_fd(&fd);
 }

@@ -4,7 +4,7 @@
 #include "lock/state.h"
 
 /* Returns the descriptor that holds the lock, or -EBUSY. Never waits. */
-int slot_lock(const struct state *state, const char *gpu_id);
+int slot_lock(const struct state *state, const char *gpu_id, bool shared);
 
 bool slot_exists(const struct state *state, const char *gpu_id);
 

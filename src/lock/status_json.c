@@ -15,6 +15,7 @@ static json_t *claim_json(const struct posting *posting)
 			    { "count", claim->count ? json_integer(claim->count) : json_null() },
 			    { "note", json_text_or_null(claim->note) },
 			    { "since", json_timestamp(claim->since_wall_ns) },
+			    { "share_bytes", json_reading(claim->share_bytes) },
 			    { "parent", json_text_or_null(claim->parent) });
 }
 
@@ -72,6 +73,7 @@ static json_t *gpu_json(const struct scene *scene, unsigned int index)
 	json_t *json = gpu_describe(&gpu->is, index);
 
 	json_extend(&json, { "state", json_string(gpu_state_name(gpu_state_of(scene, index))) },
+		    { "offline", json_boolean(gpu_set_has(scene->board->offline, index)) },
 		    { "fault", json_text_or_null(gpu->fault) },
 		    { "memory_total_bytes", json_reading(gpu->total_bytes) },
 		    { "memory_used_bytes", json_reading(gpu->used_bytes) },

@@ -58,3 +58,39 @@ struct vacancy vacancy_assess(const struct scene *scene, struct gpu_set gpus, bo
 	}
 	return vacancy;
 }
+
+/* A share that has ended may leave a dead process among its fellows' living ones. */
+static bool has_living_stranger(const struct scene *scene, const struct claim *own,
+				unsigned int gpu)
+{
+	snapshot_foreach_usage(usage, scene->snapshot, gpu)
+		if (!census_find(scene->census, usage->pid)->gone_ns &&
+		    share_minds(scene, own, usage))
+			return true;
+	return false;
+}
+
+struct vacancy vacancy_assess_share(const struct scene *scene, struct gpu_set gpus,
+				    const struct claim *own, struct room rooms[GPU_MAX])
+{
+	struct vacancy vacancy = vacancy_assess(scene, gpus, *own->parent);
+
+	gpu_set_foreach(gpu, vacancy.busy) {
+		if (share_occupancy(scene, own, gpu).state == OCCUPANCY_FREE)
+			gpu_set_add(&vacancy.free, gpu);
+		else if (!has_living_stranger(scene, own, gpu))
+			gpu_set_add(&vacancy.deserted, gpu);
+	}
+	vacancy.busy = gpu_set_minus(vacancy.busy, vacancy.free);
+	vacancy.shared = (struct gpu_set){ 0 };
+
+	gpu_set_foreach(gpu, vacancy.free) {
+		rooms[gpu] = share_room(scene, own, gpu);
+		if (rooms[gpu].drained_bytes < own->share_bytes.value)
+			gpu_set_add(&vacancy.cramped, gpu);
+		else if (room_left_bytes(&rooms[gpu]) < own->share_bytes.value)
+			gpu_set_add(&vacancy.full, gpu);
+	}
+	vacancy.free = gpu_set_minus(vacancy.free, gpu_set_or(vacancy.full, vacancy.cramped));
+	return vacancy;
+}

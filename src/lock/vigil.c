@@ -3,32 +3,34 @@
 #include "base/scoped.h"
 #include "lock/line.h"
 
-bool vigil_begin(struct vigil *vigil, const struct state *state, const struct board *board,
+void vigil_begin(struct vigil *vigil, const struct state *state, const struct board *board,
 		 const struct claim *own, struct gpu_set gpus)
 {
-	const struct posting *followed[GPU_MAX];
-	size_t count = 0;
-
 	vigil_end(vigil);
 	vigil->waiters_only = true;
-	gpu_set_foreach(gpu, gpus) {
-		const struct posting *blocker = line_blocker(board, own, gpu);
-		size_t at = 0;
+	vigil->outrun = false;
+	gpu_set_foreach(gpu, gpus)
+		vigil_add(vigil, state, line_blocker(board, own, gpu));
+}
 
-		vigil->waiters_only &= blocker && blocker->claim.state == CLAIM_WAITING;
-		while (at < count && followed[at] != blocker)
-			at++;
-		if (!blocker || !blocker->pulse_inode || at < count)
-			continue;
+void vigil_add(struct vigil *vigil, const struct state *state, const struct posting *posting)
+{
+	bool has_room = vigil->count < ARRAY_SIZE(vigil->fds);
 
-		int fd = board_follow(state, blocker);
+	vigil->waiters_only &= has_room && posting && posting->claim.state == CLAIM_WAITING;
+	if (!has_room || !posting || !posting->pulse_inode || vigil->outrun)
+		return;
+	for (size_t i = 0; i < vigil->count; i++)
+		if (vigil->followed[i] == posting)
+			return;
 
-		if (fd < 0)
-			return false;
-		followed[count++] = blocker;
-		vigil->fds[vigil->count++] = (struct pollfd){ fd, POLLIN, 0 };
-	}
-	return true;
+	int fd = board_follow(state, posting);
+
+	vigil->outrun = fd < 0;
+	if (fd < 0)
+		return;
+	vigil->followed[vigil->count] = posting;
+	vigil->fds[vigil->count++] = (struct pollfd){ fd, POLLIN, 0 };
 }
 
 void vigil_end(struct vigil *vigil)

@@ -7,13 +7,17 @@
 
 struct vigil {
 	struct pollfd fds[GPU_MAX];
+	const struct posting *followed[GPU_MAX]; /* Of the board that it began with. */
 	size_t count;
+	bool outrun;	   /* One that we would sleep on has changed already. */
 	bool waiters_only; /* No GPU can come to us but through an earlier waiter. */
 };
 
-/* Returns false if one of those that we would sleep on has changed already. */
-bool vigil_begin(struct vigil *vigil, const struct state *state, const struct board *board,
+void vigil_begin(struct vigil *vigil, const struct state *state, const struct board *board,
 		 const struct claim *own, struct gpu_set gpus);
+
+/* One more. NULL stands for something that announces no news, and has to be looked at. */
+void vigil_add(struct vigil *vigil, const struct state *state, const struct posting *posting);
 void vigil_end(struct vigil *vigil);
 
 /* Whether a waiter that we rely on for news has stopped taking its turns. */

@@ -22,6 +22,18 @@ def enqueue(machine, *arguments, **options):
     return machine.guard(*arguments, "--", *HOLD, **options).await_text("waiting for")
 
 
+def start_together(machine, count, *command):
+    """Starts them behind a gate, and opens it when all are there."""
+    gated = ("sh", "-c", 'echo at the gate >&2; read line; exec "$@"', "sh", *command)
+    jobs = [machine.start(*gated) for _ in range(count)]
+    for job in jobs:
+        job.await_text("at the gate")
+    for job in jobs:
+        job.stdin.write(b"\n")
+        job.stdin.flush()
+    return jobs
+
+
 def is_granted(process):
     return "running\n" in process.out
 

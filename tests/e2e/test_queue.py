@@ -15,6 +15,7 @@ from queueing import (
     indices,
     is_granted,
     queued,
+    start_together,
     try_once,
 )
 
@@ -22,18 +23,6 @@ from queueing import (
 EXCLUSIVE = (
     'mkdir "on-$GPUDIBS_LEASE_GPUS" && flock go sleep 0.01 && rmdir "on-$GPUDIBS_LEASE_GPUS"'
 )
-
-
-def start_together(machine, count, *command):
-    """Starts them behind a gate, and opens it when all are there."""
-    gated = ("sh", "-c", 'echo at the gate >&2; read line; exec "$@"', "sh", *command)
-    jobs = [machine.start(*gated) for _ in range(count)]
-    for job in jobs:
-        job.await_text("at the gate")
-    for job in jobs:
-        job.stdin.write(b"\n")
-        job.stdin.flush()
-    return jobs
 
 
 def test_a_crowd_that_arrives_at_once_is_served_without_overlap(simulate):

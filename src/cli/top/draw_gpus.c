@@ -42,7 +42,8 @@ static void draw_state(struct pen *pen, const struct model *model, const struct 
 	static const unsigned int inks[] = { [GPU_FREE] = INK_GOOD,
 					     [GPU_LEASED] = INK_PLAIN,
 					     [GPU_BUSY] = INK_DOUBT,
-					     [GPU_UNKNOWN] = INK_ALARM };
+					     [GPU_UNKNOWN] = INK_ALARM,
+					     [GPU_OFFLINE] = INK_DOUBT };
 	const struct card *card = &model->cards[row->gpu];
 
 	if (card->trespassed)

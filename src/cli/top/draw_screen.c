@@ -58,7 +58,7 @@ static void draw_header(struct pen pen, const struct view *view)
 	const struct model *model = view->model;
 	struct label scroll = label_scroll(view, PANE_GPUS);
 	struct reading power_mw = total_power_mw(model);
-	unsigned int counts[GPU_UNKNOWN + 1] = { 0 };
+	unsigned int counts[GPU_OFFLINE + 1] = { 0 };
 	char figures[64];
 
 	for (unsigned int gpu = 0; gpu < model->scene.snapshot->gpu_count; gpu++)
@@ -74,6 +74,7 @@ static void draw_header(struct pen pen, const struct view *view)
 	draw_count(&pen, INK_PLAIN, counts[GPU_LEASED], "leased");
 	draw_count(&pen, INK_DOUBT, counts[GPU_BUSY], "busy");
 	draw_count(&pen, INK_ALARM, counts[GPU_UNKNOWN], "unknown");
+	draw_count(&pen, INK_DOUBT, counts[GPU_OFFLINE], "offline");
 	draw_count(&pen, INK_PLAIN, model->waiters, "waiting");
 
 	text_format(figures, " %severy %s ",
