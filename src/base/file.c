@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/quantity.h"
@@ -95,7 +96,11 @@ int file_write_all(int fd, const char *data, size_t size)
 int file_publish(int dir_fd, const char *name, const char *content)
 {
 	char temporary[TEMPORARY_NAME_MAX];
+	struct rlimit limit;
 
+	/* Or there would be a SIGXFSZ, which ends a program that uses the library. */
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && strlen(content) > limit.rlim_cur)
+		return -EFBIG;
 	file_temporary_name(temporary);
 
 	scoped_fd int fd = openat(dir_fd, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

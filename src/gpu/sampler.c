@@ -287,9 +287,9 @@ int sampler_collect(struct sampler *sampler, struct error *error)
 		return -EAGAIN;
 	if (!sampler->exchange) {
 		sampler->busy = false;
-		/* fork() can fail with EAGAIN, which here would mean "not yet". */
 		explain(sampler, sampler->start_error, error);
-		return -EIO;
+		/* fork() can fail with EAGAIN, which here would mean "not yet". */
+		return sampler->start_error == -EAGAIN ? -EIO : sampler->start_error;
 	}
 
 	/* The clock is read first: had we been stopped after recv(), it would blame the driver. */

@@ -81,6 +81,16 @@ static bool note_seen(const struct process *process, void *data)
 	       process_list_add(&family->seen, process->ref) == 0;
 }
 
+/* To be out of descriptors or memory says nothing about a process. */
+static bool may_be_running(struct process_ref ref)
+{
+	struct process process;
+	int r = process_read(ref.pid, &process);
+
+	return r == 0 ? process_same(process.ref, ref) && !process.ended
+		      : r == -EMFILE || r == -ENFILE || r == -ENOMEM;
+}
+
 static void look_over(struct family *family)
 {
 	scoped(process_list_clear) struct process_list before = family->seen;
@@ -90,7 +100,7 @@ static void look_over(struct family *family)
 	for (size_t i = 0; i < before.count; i++) {
 		struct process process = { .ref = before.refs[i] };
 
-		if (!process_running(process.ref))
+		if (!may_be_running(process.ref))
 			family_bury(family, process.ref.pid);
 		else if (note_seen(&process, family))
 			(void)tree_walk(process.ref.pid, note_seen, family);

@@ -8,6 +8,9 @@
 
 #include "base/clock.h"
 
+/* The program may have chosen a default for its own threads that is too small for a driver. */
+#define LEAST_STACK_BYTES ((size_t)2 << 20)
+
 struct errand {
 	void (*work)(void *data), (*discard)(void *data);
 	void *data;
@@ -29,14 +32,21 @@ static void *run(void *argument)
 
 static bool spawn(struct errand *errand)
 {
+	pthread_attr_t attributes;
+	size_t stack_bytes = 0;
 	sigset_t all, before;
 
+	pthread_attr_init(&attributes);
+	pthread_attr_getstacksize(&attributes, &stack_bytes);
+	if (stack_bytes < LEAST_STACK_BYTES)
+		pthread_attr_setstacksize(&attributes, LEAST_STACK_BYTES);
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
 
-	int r = pthread_create(&errand->thread, NULL, run, errand);
+	int r = pthread_create(&errand->thread, &attributes, run, errand);
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_attr_destroy(&attributes);
 	return r == 0;
 }
 

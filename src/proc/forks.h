@@ -24,7 +24,7 @@ void fork_allow(struct fork_hold *hold);
 
 /* Something that a child must not keep. @disown runs in the child, before fork() returns. */
 struct heirloom {
-	struct heirloom *next;
+	struct heirloom *_Atomic next;
 	void (*disown)(struct heirloom *heirloom);
 };
 

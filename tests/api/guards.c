@@ -1,4 +1,5 @@
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "trial.h"
@@ -170,6 +171,51 @@ static void a_fork_cannot_stop_a_guard(void)
 	finish(guard, GPUDIBS_VERDICT_CLEAN);
 }
 
+static struct gpudibs_lease *doomed_lease;
+static struct gpudibs_guard *doomed_guard;
+
+static void tidy_in_a_child(void)
+{
+	alarm(PATIENCE_NS / SEC);
+	expect(gpudibs_guard_get_fd(doomed_guard), -ECHILD);
+	gpudibs_guard_free(doomed_guard);
+	gpudibs_lease_release(doomed_lease);
+	_exit(0);
+}
+
+static void nor_can_a_fork_handler_that_runs_before_ours(void)
+{
+	doomed_lease = take_lease(1, NULL);
+	expect(gpudibs_guard_start_on_lease(doomed_lease, &doomed_guard), 0);
+	early_handlers.child = tidy_in_a_child;
+	finish_fork(start_fork(NULL, NULL));
+	expect(gpudibs_lease_check(doomed_lease), 0);
+	expect(gpudibs_guard_get_report(doomed_guard), NULL);
+	finish(doomed_guard, GPUDIBS_VERDICT_CLEAN);
+	gpudibs_lease_release(doomed_lease);
+}
+
+static void a_want_of_descriptors_is_not_the_end_of_the_job(void)
+{
+	pid_t job = spawn("exec gpudibs-sim use --gpu 0 --ready");
+	struct gpudibs_guard *guard = start_guard("0", NULL, job);
+	struct rlimit limit;
+
+	/* No lower, or poll() would refuse. Nothing shows when the tree has been looked over. */
+	expect(getrlimit(RLIMIT_NOFILE, &limit), 0);
+	expect(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 4, limit.rlim_max }), 0);
+	usleep(600000);
+	expect(setrlimit(RLIMIT_NOFILE, &limit), 0);
+	expect(gpudibs_guard_get_report(guard), NULL);
+
+	pid_t visitor = spawn("exec gpudibs-sim use --gpu 0 --ready");
+
+	await(gpudibs_guard_get_verdict(guard) > GPUDIBS_VERDICT_CLEAN);
+	gpudibs_guard_free(guard);
+	end_spawned(visitor);
+	end_spawned(job);
+}
+
 static void our_threads_take_no_signal(void)
 {
 	struct gpudibs_lease *lease = take_lease(1, NULL);
@@ -194,6 +240,8 @@ const struct trial guard_trials[] = {
 	TRIAL(a_stray_is_on_a_gpu_that_none_of_our_leases_has, "4xh100"),
 	TRIAL(a_hung_driver_costs_only_the_verdict, "2xh100"),
 	TRIAL(a_fork_cannot_stop_a_guard, "2xh100"),
+	TRIAL(nor_can_a_fork_handler_that_runs_before_ours, "2xh100"),
+	TRIAL(a_want_of_descriptors_is_not_the_end_of_the_job, "2xh100"),
 	TRIAL(our_threads_take_no_signal, "2xh100"),
 	{ 0 },
 };

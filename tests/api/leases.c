@@ -1,4 +1,5 @@
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "trial.h"
@@ -54,6 +55,21 @@ static void a_refusal_says_why(void)
 	expect(lease, NULL);
 	kill(job, SIGTERM);
 	expect(waitpid(job, NULL, 0), job);
+}
+
+static void a_limit_on_file_size_is_an_error_and_no_signal(void)
+{
+	struct gpudibs_lease *lease;
+	struct rlimit limit;
+
+	expect(getrlimit(RLIMIT_FSIZE, &limit), 0);
+	expect(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 0, limit.rlim_max }), 0);
+
+	int r = try_lease(1, NULL, 0, &lease);
+
+	expect(setrlimit(RLIMIT_FSIZE, &limit), 0);
+	expect(r, -EFBIG);
+	expect_text(gpudibs_last_error(), strerror(EFBIG));
 }
 
 static void bad_requests_are_refused(void)
@@ -230,6 +246,7 @@ static void a_started_runtime_cannot_be_masked(void)
 const struct trial lease_trials[] = {
 	TRIAL(a_lease_changes_the_environment_only_when_asked, "4xh100,4xmi210"),
 	TRIAL(a_refusal_says_why, "2xh100"),
+	TRIAL(a_limit_on_file_size_is_an_error_and_no_signal, "1xh100"),
 	TRIAL(bad_requests_are_refused, "none"),
 	TRIAL(a_wait_in_slices_keeps_its_place, "1xh100"),
 	TRIAL(threads_never_share_a_gpu, "2xh100"),

@@ -81,6 +81,31 @@ static void a_hung_driver_has_a_deadline(void)
 	gpudibs_context_free(hasty);
 }
 
+static void *look_in_vain(void *unused)
+{
+	struct gpudibs_context *hasty;
+	struct gpudibs_snapshot *snapshot;
+
+	expect(gpudibs_context_new(&hasty), 0);
+	for (int i = 0; i < 5; i++)
+		expect(gpudibs_snapshot_take(hasty, &snapshot), -ETIME);
+	gpudibs_context_free(hasty);
+	return unused;
+}
+
+static void a_driver_that_is_left_alone_still_counts_as_hung(void)
+{
+	pthread_t threads[5];
+
+	setenv("GPUDIBS_DRIVER_TIMEOUT", "10ms", 1);
+	shell("gpudibs-sim fault hang");
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		expect(pthread_create(&threads[i], NULL, look_in_vain, NULL), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		pthread_join(threads[i], NULL);
+	shell("gpudibs-sim fault clear");
+}
+
 static int await_processes(struct gpudibs_monitor *monitor)
 {
 	struct gpudibs_snapshot *snapshot;
@@ -196,14 +221,58 @@ static void a_fork_can_use_the_context_though_the_driver_was_busy(void)
 	gpudibs_monitor_free(monitor);
 }
 
+static void *look_once(void *unused)
+{
+	struct gpudibs_snapshot *snapshot;
+
+	expect(gpudibs_snapshot_take(context, &snapshot), 0);
+	gpudibs_snapshot_free(snapshot);
+	return unused;
+}
+
+/* As does a handler that takes a lock under which another thread calls the library. */
+static void wait_for_a_caller(void)
+{
+	pthread_t thread;
+
+	expect(pthread_create(&thread, NULL, look_once, NULL), 0);
+	pthread_join(thread, NULL);
+	look_once(NULL);
+}
+
+static void do_nothing(void *unused)
+{
+	(void)unused;
+}
+
+static void a_fork_handler_may_call_us_or_wait_for_one_who_does(void)
+{
+	early_handlers.prepare = wait_for_a_caller;
+	finish_fork(start_fork(do_nothing, NULL));
+}
+
+static void the_drivers_stack_is_not_the_programs_choice(void)
+{
+	pthread_attr_t attributes;
+
+	expect(pthread_attr_init(&attributes), 0);
+	expect(pthread_attr_setstacksize(&attributes, (size_t)PTHREAD_STACK_MIN), 0);
+	expect(pthread_setattr_default_np(&attributes), 0);
+	pthread_attr_destroy(&attributes);
+	use_everything(NULL);
+}
+
 const struct trial snapshot_trials[] = {
 	TRIAL(a_snapshot_shows_who_is_on_which_gpu, "2xh100,2xmi210"),
 	TRIAL(what_is_unknown_is_not_zero, "2xh100"),
 	TRIAL(no_gpu_is_an_error, "none"),
 	TRIAL(a_hung_driver_has_a_deadline, "2xh100"),
+	TRIAL(a_driver_that_is_left_alone_still_counts_as_hung, "2xh100"),
 	TRIAL(a_monitor_keeps_up, "2xh100,2xmi210"),
 	TRIAL(threads_share_a_context_and_leak_no_descriptor, "2xh100,2xmi210"),
 	TRIAL(no_call_is_a_cancellation_point, "2xh100"),
 	TRIAL(a_fork_can_use_the_context_though_the_driver_was_busy, "2xh100"),
+	TRIAL(a_fork_handler_may_call_us_or_wait_for_one_who_does, "2xh100"),
+	TRIAL(the_drivers_stack_is_not_the_programs_choice, "2xh100"),
 	{ 0 },
 };

@@ -8,6 +8,7 @@
 #include "base/file.h"
 
 struct gpudibs_context *context;
+struct early_handlers early_handlers;
 
 void expect_at(const char *file, int line, const char *text, int64_t got, int64_t wanted)
 {
@@ -156,6 +157,18 @@ static unsigned int count_our_threads(void)
 	return count;
 }
 
+static void prepare_early(void)
+{
+	if (early_handlers.prepare)
+		early_handlers.prepare();
+}
+
+static void begin_child_early(void)
+{
+	if (early_handlers.child)
+		early_handlers.child();
+}
+
 /* With no argument, lists the trials and their machines. */
 int main(int argc, char **argv)
 {
@@ -167,6 +180,7 @@ int main(int argc, char **argv)
 				printf("%s %s\n", trial->name, trial->machines);
 			if (argc < 2 || strcmp(argv[1], trial->name) != 0)
 				continue;
+			expect(pthread_atfork(prepare_early, NULL, begin_child_early), 0);
 			expect(gpudibs_context_new(&context), 0);
 			trial->run();
 			gpudibs_context_free(context);

@@ -30,6 +30,11 @@ extern const struct trial snapshot_trials[], lease_trials[], guard_trials[];
 
 extern struct gpudibs_context *context;
 
+/* Fork handlers that were installed before the library's. Each may be NULL. */
+extern struct early_handlers {
+	void (*prepare)(void), (*child)(void);
+} early_handlers;
+
 void expect_at(const char *file, int line, const char *text, int64_t got, int64_t wanted);
 void expect_text_at(const char *file, int line, const char *text, const char *part);
 
