@@ -1,6 +1,7 @@
 #include "api/call.h"
 #include "api/event.h"
 #include "api/watchman.h"
+#include "job/chronicle.h"
 #include "job/report_json.h"
 #include "proc/errand.h"
 
@@ -60,6 +61,9 @@ static void conclude(struct gpudibs_guard *guard)
 
 	guard_break_off(&watchman->lookout.guard);
 	record->ended_ns = clock_now_ns();
+	if (watchman->lease)
+		chronicle_add(&watchman->state, "guard", &watchman->claim, record,
+			      watchman->command);
 
 	scoped_json json_t *json =
 		report_to_json(record, watchman->claim.id, watchman->claim.note, watchman->command);

@@ -30,6 +30,8 @@ static inline void *array_grow(void *array_ptr, size_t *count, size_t at, size_t
 #define array_remove(items, count, at) \
 	memmove((items) + (at), (items) + (at) + 1, (--*(count) - (at)) * sizeof(*(items)))
 
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 /* Whether a sorted array has @key. @ret_at is its place, or the place to insert it. */
 static inline bool array_search(const void *items, size_t count, size_t item_size, const void *key,
 				int (*compare)(const void *key, const void *item), size_t *ret_at)

@@ -54,6 +54,12 @@ struct reading file_read_field(int dir_fd, const char *path, const char *key)
 int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
 			char **ret)
 {
+	return file_read_untrusted_bytes(dir_fd, name, max_bytes, ret_stat, ret, &(size_t){ 0 });
+}
+
+int file_read_untrusted_bytes(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
+			      char **ret, size_t *ret_length)
+{
 	const int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
 	scoped_fd int fd = openat(dir_fd, name, flags);
 	struct stat status;
@@ -76,6 +82,7 @@ int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct s
 		return (int)length;
 
 	*ret_stat = status;
+	*ret_length = (size_t)length;
 	*ret = take_ptr(&content);
 	return 0;
 }

@@ -20,6 +20,10 @@ struct reading file_read_field(int dir_fd, const char *path, const char *key);
 int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
 			char **ret);
 
+/* The same, for one that may hold NUL bytes. */
+int file_read_untrusted_bytes(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
+			      char **ret, size_t *ret_length);
+
 int file_write_all(int fd, const char *data, size_t size);
 
 /* Replaces @name by rename. Everyone can read the result, whatever the umask. */

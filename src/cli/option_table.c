@@ -222,6 +222,12 @@ static int take_export(struct options *options, const char *value, struct error 
 	return r;
 }
 
+static int take_by(struct options *options, const char *value, struct error *error)
+{
+	options->by = value;
+	return CHOOSE(value, error, "user", "gpu");
+}
+
 static int take_signal(struct options *options, const char *value, struct error *error)
 {
 	if (signal_parse(value, &options->policy.signal) < 0)
@@ -299,7 +305,6 @@ SETTER(take_cidfile, cidfile = value)
 SETTER(take_extend, extend = value)
 SETTER(take_queued, queued = true)
 SETTER(take_since, since = value)
-SETTER(take_by, by = value)
 SETTER(take_csv, csv = true)
 SETTER(take_dry_run, dry_run = true)
 SETTER(take_json, json = true)
@@ -359,7 +364,7 @@ const struct option_spec option_table[] = {
 	  "a /dev/shm for the job alone (half the RAM)", 0 },
 	{ "cidfile", "FILE", FOR_RUN, take_cidfile,
 	  "the container named in FILE is the job's; %i lease id", 0 },
-	{ "since", "DURATION", FOR_HISTORY, take_since, "only runs of this recent time", 0 },
+	{ "since", "WHEN", FOR_HISTORY, take_since, "a duration such as 7d, or a date", 0 },
 	{ "by", "user|gpu", FOR_HISTORY, take_by, "totals instead of runs", 0 },
 	{ "csv", NULL, FOR_HISTORY, take_csv, "print CSV", 0 },
 	{ "dry-run", NULL, FOR_CLEAN, take_dry_run, "only say what would be done", 'n' },

@@ -19,10 +19,12 @@ void lookout_open(struct lookout *lookout, struct sampler *sampler, const struct
 	(void)sampler_take_fault(sampler);
 }
 
-/* Energy costs 4 ms, and shows only in the report. */
+/* Energy costs 4 ms, which a brief run pays only for the sake of a report. */
 void lookout_summon(struct lookout *lookout, unsigned int details)
 {
-	details |= SAMPLE_HEALTH | (lookout->patrol.billed ? SAMPLE_ENERGY | SAMPLE_SENSORS : 0);
+	bool metered = lookout->patrol.billed || patrol_is_metered(&lookout->patrol);
+
+	details |= SAMPLE_HEALTH | (metered ? SAMPLE_ENERGY | SAMPLE_SENSORS : 0);
 	patrol_summon(&lookout->patrol, 0, details);
 }
 

@@ -17,12 +17,16 @@
 #define HEALTH_NS SEC
 /* Each process's load costs milliseconds, and the mean of a long run needs few readings. */
 #define BILL_MOST_NS (5 * SEC)
+/* For the history. A GPU with no energy counter needs readings of its power all along. */
+#define METER_MOST_NS (30 * SEC)
+#define BRIEF_NS SEC
 
 void patrol_open(struct patrol *patrol, struct sampler *sampler, const struct snapshot *machine)
 {
 	*patrol = (struct patrol){
 		.sampler = sampler,
 		.began_ns = clock_now_ns(),
+		.meter_ns = clock_after(STEADY_NS),
 		.load_interval_ns = NEVER,
 		.leased_opened_ns = -BURST_LASTS_NS,
 		.others_opened_ns = -BURST_LASTS_NS,
@@ -101,7 +105,17 @@ static unsigned int take_steady_details(struct patrol *patrol, int64_t now_ns)
 		details |= SAMPLE_PROCESS_LOAD | SAMPLE_SENSORS;
 		patrol->bill_ns = now_ns + earlier((now_ns - patrol->began_ns) / 8, BILL_MOST_NS);
 	}
+	if (!patrol->billed && now_ns >= patrol->meter_ns) {
+		details |= SAMPLE_ENERGY | SAMPLE_SENSORS;
+		patrol->meter_ns =
+			now_ns + between(BRIEF_NS, (now_ns - patrol->began_ns) / 4, METER_MOST_NS);
+	}
 	return details;
+}
+
+bool patrol_is_metered(const struct patrol *patrol)
+{
+	return clock_now_ns() - patrol->began_ns >= BRIEF_NS;
 }
 
 /* Whether the last look came after every open that there has been. */

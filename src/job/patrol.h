@@ -20,7 +20,7 @@ struct patrol {
 	struct gpu_set opened; /* Of the others, those whose nodes were opened lately. */
 	int64_t leased_opened_ns, others_opened_ns, deaf_until_ns;
 	int64_t asked_ns, steady_asked_ns, opened_asked_ns, all_asked_ns, load_asked_ns;
-	int64_t began_ns, health_ns, bill_ns;
+	int64_t began_ns, health_ns, bill_ns, meter_ns;
 	int64_t summoned_ns, rest_until_ns;
 	struct budget budget;
 	unsigned int summoned_details;
@@ -40,3 +40,6 @@ int patrol_advance(struct patrol *patrol, struct error *error);
 
 /* What to poll, and when to advance at the latest. */
 int64_t patrol_prepare(const struct patrol *patrol, struct pollfd ret[PATROL_FDS]);
+
+/* Whether the run has lasted long enough for a last reading of its energy to be worth the wait. */
+bool patrol_is_metered(const struct patrol *patrol);

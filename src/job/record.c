@@ -40,6 +40,13 @@ struct event *record_add_event(struct record *record, const struct event *event)
 	return &record->events[record->event_count++];
 }
 
+const char *stop_name(enum stop stop)
+{
+	static const char *const names[] = { NULL, "policy", "timeout" };
+
+	return names[stop];
+}
+
 enum verdict record_verdict(const struct record *record)
 {
 	if (record->reasons)

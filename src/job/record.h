@@ -45,6 +45,8 @@ struct record {
 	enum stop stop;
 	int64_t interrupted_ns; /* When the user last asked for an end, or 0. */
 
+	bool chronicled; /* It is in the history. */
+
 	bool worker_died; /* Of a crash or a SIGKILL. */
 	const char *exit_source;
 	unsigned int exits_unknown;
@@ -80,6 +82,8 @@ static inline bool record_failed(const struct record *record)
 {
 	return !record->status_known || record->wait_status || record->stop != STOP_NONE;
 }
+
+const char *stop_name(enum stop stop); /* NULL for none. */
 
 enum verdict record_verdict(const struct record *record);
 const char *verdict_name(enum verdict verdict); /* NULL for none. */

@@ -70,7 +70,6 @@ static void put_omissions(json_t **json, const struct record *record)
 json_t *report_to_json(const struct record *record, const char *lease_id, const char *note,
 		       char *const *command)
 {
-	static const char *const stops[] = { NULL, "policy", "timeout" };
 	char host[HOST_NAME_MAX + 1], user[USER_NAME_MAX];
 
 	host_name(host);
@@ -86,7 +85,7 @@ json_t *report_to_json(const struct record *record, const char *lease_id, const 
 		{ "ran_s", json_seconds(record_ran_ns(record)) },
 		{ "attempt", json_integer(record->attempt) }, { "exit", exit_json(record) },
 		{ "share_bytes", json_reading(record->share_bytes) },
-		{ "stopped_by", json_text_or_null(stops[record->stop]) },
+		{ "stopped_by", json_text_or_null(stop_name(record->stop)) },
 		{ "verdict", json_text_or_null(verdict_name(record_verdict(record))) },
 		{ "reasons", reasons_json(record) },
 		{ "longest_blind_s",

@@ -1,6 +1,7 @@
 #include "job/sentry.h"
 
 #include "base/clock.h"
+#include "job/chronicle.h"
 #include "job/reaction.h"
 #include "job/report.h"
 #include "job/say.h"
@@ -223,8 +224,12 @@ void sentry_close(struct sentry *sentry)
 	const struct run *run = sentry->run;
 
 	if (run->lease) {
+		struct claim held = run->lease->claim;
+
 		break_off(sentry);
 		lease_release(run->lease);
+		chronicle_add(&run->lease->state, held.watched ? "watch" : "run", &held,
+			      run->record, run->command);
 	}
 	sentry->herald.patient = true;
 	if (sentry->steward)

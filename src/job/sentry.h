@@ -49,5 +49,5 @@ void sentry_sleep(struct sentry *sentry, struct pollfd fds[SENTRY_CALLER_FDS], i
 /* Kills the job's first process, and gives the rest only a moment. */
 void sentry_hurry(struct sentry *sentry);
 
-/* Releases the GPUs, writes the report and says the verdict. */
+/* Releases the GPUs, writes the history and the report, and says the verdict. */
 void sentry_close(struct sentry *sentry);

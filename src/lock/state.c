@@ -181,6 +181,14 @@ int state_open_folder(const char *name, struct error *error, struct state *ret_s
 	return 0;
 }
 
+int state_open_beside(const struct state *state, const char *name)
+{
+	scoped_fd int opened_fd = state->root_fd < 0 ? open_root(state->path) : -1;
+	int root_fd = state->root_fd < 0 ? opened_fd : state->root_fd;
+
+	return root_fd < 0 ? root_fd : open_shared(root_fd, name, OPEN_FLAGS | O_NOFOLLOW);
+}
+
 void state_close(struct state *state)
 {
 	close_fd(&state->claims_fd);

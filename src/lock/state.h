@@ -34,6 +34,10 @@ int state_open_to_read_at(const char *path, struct error *error, struct state *r
  */
 int state_open_folder(const char *name, struct error *error, struct state *ret_state, int *ret_fd);
 
+/* Builds and opens the folder @name of @state, which need only have its path. Returns its
+ * descriptor. */
+int state_open_beside(const struct state *state, const char *name);
+
 void state_close(struct state *state);
 
 /* Whether the path still leads to the directories that we have open. */

@@ -2,9 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/array.h"
 #include "base/scoped.h"
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 const char *order_name(enum order order)
 {
