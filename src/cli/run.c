@@ -89,7 +89,8 @@ static int attempt(struct run *run, const struct options *options, unsigned int 
 
 	if (status != 0)
 		return status;
-	if (run->fence && launch_plan_fence(run, &error) < 0)
+	if ((run->fence && launch_plan_fence(run, &error) < 0) ||
+	    (run->cidfile && cidfile_reserve(run->cidfile, &error) < 0))
 		return setup_fail(&error);
 	if (run->record->gpus.count) {
 		say_grant(run);
@@ -160,6 +161,7 @@ static int run_main(const struct options *options)
 			backfill_is_short(run.policy->timeout_ns, run.policy->grace_ns);
 	run.command = options->operands;
 	run.hide_gpus = options->no_gpus;
+	container_advise(&run);
 	if (options->zero_gpus)
 		say(TONE_PLAIN, "--gpus 0 means no GPUs; for the GPU numbered 0, use --gpu-ids 0");
 	return attempt_until_undisturbed(&run, options);

@@ -31,6 +31,8 @@ static int open_outputs(struct run *run, const struct options *options, struct e
 
 	if (r == 0)
 		r = output_open(options->events, id, OUTPUT_APPENDED, error, &run->events);
+	if (r == 0 && options->cidfile)
+		r = cidfile_open(options->cidfile, id, error, &run->cidfile);
 	if (r == 0 && run->events.owned &&
 	    file_still_at(run->events.fd, AT_FDCWD, run->report.path))
 		return error_set(error, -EINVAL,
@@ -63,6 +65,7 @@ void setup_tear_down(struct run *run)
 	lease_free(&run->lease);
 	sampler_free(&run->sampler);
 	record_free(&run->record);
+	cidfile_free(&run->cidfile);
 	output_close(&run->report);
 	output_close(&run->events);
 }

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "job/farewell.h"
 #include "job/say.h"
 
 /* Workers that are leaving of their own accord are no orphans. */
@@ -22,6 +23,8 @@ void ending_init(struct ending *ending, struct family *family, struct journal *j
 		.journal = journal,
 		.orphans = policy->orphans,
 		.grace_ns = policy->grace_ns,
+		.container_signal = policy->signal,
+		.alone_ns = NEVER,
 		.ordered_ns = NEVER,
 		.ask_ns = NEVER,
 		.kill_ns = NEVER,
@@ -47,12 +50,25 @@ static void announce_signals(struct ending *ending)
 		take_ptr (&ending->before_signals)(ending->data);
 }
 
+/* It would pass the signal on, and the container would get it twice. */
+static bool first_is_the_client(const struct ending *ending)
+{
+	const struct family *family = ending->family;
+
+	if (family->container)
+		(void)container_notice(family->container);
+	return container_has_client(family->container, &(struct process){ .ref = family->first });
+}
+
 void ending_order(struct ending *ending, int signal, int64_t grace_ns)
 {
 	announce_signals(ending);
 	ending->ordered_ns = earlier(ending->ordered_ns, clock_now_ns());
+	if (signal == SIGKILL)
+		ending->container_signal = signal;
 	if (!first_has_ended(ending)) {
-		(void)family_signal_first(ending->family, signal);
+		if (signal == SIGKILL || !first_is_the_client(ending))
+			(void)family_signal_first(ending->family, signal);
 		/* A stopped job has to run to clean up. */
 		(void)family_signal_first(ending->family, SIGCONT);
 	}
@@ -149,6 +165,19 @@ static size_t sweep(struct ending *ending, const struct members *members, bool h
 	return count;
 }
 
+static enum container_state see_to_container(struct ending *ending, int64_t now_ns, bool alone)
+{
+	bool asked = ending->ordered_ns != NEVER || now_ns >= ending->ask_ns;
+	int signal = now_ns >= ending->kill_ns ? SIGKILL : asked ? ending->container_signal : 0;
+
+	ending->alone_ns = alone ? earlier(ending->alone_ns, now_ns) : NEVER;
+	if (!ending->family->container)
+		return CONTAINER_GONE;
+	if (!signal && !alone)
+		return CONTAINER_UNSURE;
+	return farewell_advance(ending->family->container, signal, ending->alone_ns);
+}
+
 /* Returns whether any of the job is left. */
 static bool sweep_all(struct ending *ending, int64_t now_ns)
 {
@@ -157,20 +186,25 @@ static bool sweep_all(struct ending *ending, int64_t now_ns)
 
 	if (signal)
 		announce_signals(ending);
+	if (ending->family->container)
+		(void)container_notice(ending->family->container);
 	family_gather(ending->family, &members);
 	ending->multiplexer = members.multiplexer;
 
 	size_t count = sweep(ending, &members, false, signal);
+	bool alone = first_has_ended(ending) && !count && !sweep(ending, &members, true, 0);
+	enum container_state container = see_to_container(ending, now_ns, alone);
 
 	ending->all_asked |= signal != 0;
-	if (count)
+	if (count || container == CONTAINER_RUNS)
 		return true;
 
 	if (ending->orphans == ORPHANS_KILL && ending->helpers_ns == NEVER) {
 		ending->helpers_ns = now_ns + HELPERS_NS;
 		ending->despair_ns = NEVER;
 	}
-	return sweep(ending, &members, true, now_ns >= ending->helpers_ns ? SIGKILL : 0);
+	return sweep(ending, &members, true, now_ns >= ending->helpers_ns ? SIGKILL : 0) ||
+	       container != CONTAINER_GONE;
 }
 
 static void mention_unseen(const struct ending *ending)
@@ -194,7 +228,7 @@ static int64_t keep_from_ns(const struct record *record)
 	return killed ? record->ended_ns + SETTLE_NS : 0;
 }
 
-bool ending_advance(struct ending *ending)
+static bool advance(struct ending *ending)
 {
 	int64_t now_ns = clock_now_ns();
 	bool ended = first_has_ended(ending);
@@ -203,6 +237,10 @@ bool ending_advance(struct ending *ending)
 		return false;
 	if (!ended && now_ns < ending->kill_ns) {
 		ending->due_ns = ending->kill_ns;
+		if (ending->family->container && ending->ordered_ns != NEVER) {
+			(void)see_to_container(ending, now_ns, false);
+			ending->due_ns = earlier(ending->kill_ns, now_ns + SWEEP_NS);
+		}
 		return false;
 	}
 	if (!ended)
@@ -223,4 +261,13 @@ bool ending_advance(struct ending *ending)
 	if (ended && !left)
 		mention_unseen(ending);
 	return ended && !left;
+}
+
+bool ending_advance(struct ending *ending)
+{
+	bool over = advance(ending);
+
+	if (over && ending->family->container)
+		container_close(ending->family->container);
+	return over;
 }

@@ -9,6 +9,7 @@ struct ending {
 	struct journal *journal;
 	enum orphans orphans;
 	int64_t grace_ns;
+	int container_signal;
 
 	/* If set, it is called once, before the first signal is sent. */
 	void (*before_signals)(void *data);
@@ -20,6 +21,7 @@ struct ending {
 	struct process multiplexer; /* One that the last sweep spared, or pid 0. */
 	struct process_list asked, beyond_reach;
 	bool all_asked;
+	int64_t alone_ns; /* Since when only a container may be left, or NEVER. */
 };
 
 void ending_init(struct ending *ending, struct family *family, struct journal *journal,

@@ -68,6 +68,7 @@ static bool is_buried(const struct family *family, const struct tenant *tenant)
 bool family_is_our_helper(const struct family *family, struct process_ref ref)
 {
 	return ref.pid == family->self.pid || ref.pid == family->helper ||
+	       (family->container && ref.pid == family->container->petition.pid) ||
 	       (family->sampler && sampler_owns(family->sampler, ref));
 }
 
@@ -142,8 +143,11 @@ enum kinship family_judge(const struct family *family, const struct census *cens
 	if (tenant->match == TENANT_UNMATCHED)
 		return is_buried(family, tenant) && !census_is_foreign(census, gpu) ? KIN_OWN
 										    : KIN_UNKNOWN;
+	if (container_includes(family->container, tenant) ||
+	    (family->adopted && tenant_descends_from(tenant, family->self)))
+		return KIN_OWN;
 	if (family->adopted)
-		return tenant_descends_from(tenant, family->self) ? KIN_OWN : KIN_FOREIGN;
+		return container_may_include(family->container, tenant) ? KIN_UNKNOWN : KIN_FOREIGN;
 
 	if (tenant_descends_from(tenant, family->first) || is_buried(family, tenant))
 		return KIN_OWN;
@@ -196,6 +200,8 @@ static void resolve_doubt(struct family *family, const struct census *census,
 void family_recognise(struct family *family, const struct census *census,
 		      const struct snapshot *snapshot)
 {
+	if (family->container)
+		container_recognise(family->container, census);
 	for (unsigned int i = 0; !family->adopted && i < snapshot->usage_count; i++) {
 		const struct usage *usage = &snapshot->usages[i];
 		const struct tenant *tenant = census_find(census, usage->pid);
@@ -231,15 +237,24 @@ static bool is_multiplexer(const struct process *process)
 	       strcasecmp(process->name, "screen") == 0;
 }
 
-static bool is_server(const struct process *process)
+/* It holds the namespaces that all of a user's rootless containers share. */
+static bool is_podmans_pause(const struct process *process)
+{
+	return strcmp(process->name, "podman pause") == 0 ||
+	       (strcmp(process->name, "catatonit") == 0 && command_mentions(process, "-P"));
+}
+
+static bool is_server(const struct family *family, const struct process *process)
 {
 	return is_multiplexer(process) || strcmp(process->name, "sccache") == 0 ||
+	       is_podmans_pause(process) || container_is_served_by(family->container, process) ||
 	       (strcmp(process->name, "ssh") == 0 && command_mentions(process, "[mux]"));
 }
 
-static bool cleans_up(const struct process *process)
+static bool cleans_up(const struct family *family, const struct process *process)
 {
-	return text_after(process->name, "torch_shm_manag") ||
+	return container_has_client(family->container, process) ||
+	       text_after(process->name, "torch_shm_manag") ||
 	       command_mentions(process, ".resource_tracker import main");
 }
 
@@ -255,7 +270,7 @@ static bool gather(const struct process *process, void *data)
 
 	if (family_is_our_helper(family, process->ref))
 		return false;
-	if (is_server(process) && !process_same(process->ref, family->first)) {
+	if (is_server(family, process) && !process_same(process->ref, family->first)) {
 		if (is_multiplexer(process) && !process->ended)
 			gathering->members.multiplexer = *process;
 		return false;
@@ -264,7 +279,7 @@ static bool gather(const struct process *process, void *data)
 	struct member *member = array_push(&gathering->members.items, &gathering->members.count);
 
 	if (member)
-		*member = (struct member){ *process, cleans_up(process) };
+		*member = (struct member){ *process, cleans_up(family, process) };
 	return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include "gpu/census.h"
 #include "gpu/sampler.h"
+#include "job/container.h"
 #include "proc/calm.h"
 
 #define FAMILY_BURIED_MAX 512
@@ -26,7 +27,8 @@ struct family {
 	bool adopted;
 	struct process_ref self;
 	const struct sampler *sampler;
-	pid_t helper; /* The witness or the tracer. */
+	pid_t helper;		     /* The witness or the tracer. */
+	struct container *container; /* Or NULL. Its processes are the job's too. */
 
 	/* If not, it is those that we have seen in it, and what descends from them. */
 	struct process_list seen, ancestors;

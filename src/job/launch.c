@@ -126,12 +126,33 @@ static int write_fenced_mask(const struct run *run)
 	return mask_write(view, &gpus, run->mask_form);
 }
 
-static int export_lease(const struct lease *lease, const struct gpu_list *gpus)
+static int export_lease(const struct run *run)
 {
 	scoped(variables_clear) struct variables variables = { 0 };
+	const struct gpu_list *gpus = &run->record->gpus;
+	const char *cidfile = run->cidfile ? run->cidfile->path : NULL;
+	struct engine engine;
+	bool named = engine_of_variable(&engine) || engine_parse(run->command, &engine);
 
-	lease_compose(lease, gpus, &variables);
+	lease_compose(run->lease, gpus, &variables);
+	if (named || cidfile || run->mask_form != MASK_DEFAULT)
+		lease_compose_docker(run->lease, gpus, run->mask_form, named ? &engine : NULL,
+				     cidfile, &variables);
 	return variables_apply(&variables);
+}
+
+/* The GPUs stay those of any lease around us. Of two --cidfile, engines heed the last. */
+static int export_cidfile_alone(const struct cidfile *cidfile)
+{
+	const char *inherited = getenv(DOCKER_VARIABLE) ?: "";
+	scoped_free char *value = NULL;
+
+	if (asprintf(&value, "%s%s--cidfile=%s", inherited, *inherited ? " " : "", cidfile->path) <
+	    0) {
+		value = NULL;
+		return -ENOMEM;
+	}
+	return setenv(DOCKER_VARIABLE, value, 1) < 0 ? -errno : 0;
 }
 
 int launch_prepare(const struct run *run)
@@ -139,13 +160,13 @@ int launch_prepare(const struct run *run)
 	const struct gpu_list *gpus = &run->record->gpus;
 
 	if (!run->lease && !run->hide_gpus)
-		return 0;
+		return run->cidfile ? export_cidfile_alone(run->cidfile) : 0;
 
 	int r = !run->lease  ? mask_write_none()
 		: run->fence ? write_fenced_mask(run)
 			     : mask_write(&run->lease->machine, gpus, run->mask_form);
 
-	return r < 0 ? r : export_lease(run->lease, gpus);
+	return r < 0 ? r : export_lease(run);
 }
 
 /* What the job tells us at its gate. */
@@ -261,9 +282,12 @@ static void collect(struct record *record, struct family *family, pid_t pid)
 	bool of_the_job = family && (family->adopted || pid == record->job.pid) &&
 			  !family_is_our_helper(family, process_ref_of(pid));
 	struct rusage usage;
+	int status = -1;
 
-	if (wait4(pid, NULL, WNOHANG, &usage) > 0 && of_the_job)
+	if (wait4(pid, &status, WNOHANG, &usage) > 0 && of_the_job)
 		bill_add_child(&record->bill, &usage);
+	if (family && family->container)
+		petition_reaped(&family->container->petition, pid, status);
 	if (family)
 		family_bury(family, pid);
 }

@@ -41,7 +41,7 @@ static const char *substitute(char letter, const char *host, const char *lease_i
 	}
 }
 
-static int expand(const char *pattern, const char *lease_id, char ret[PATH_MAX])
+int output_expand(const char *pattern, const char *lease_id, char ret[PATH_MAX])
 {
 	struct text path = text_start(ret, PATH_MAX);
 	char host[HOST_NAME_MAX + 1];
@@ -177,7 +177,7 @@ int output_open(const char *pattern, const char *lease_id, enum output_manner ma
 		struct error *error, struct output *ret)
 {
 	struct output output = OUTPUT_NONE;
-	int r = pattern ? expand(pattern, lease_id, output.path) : 0;
+	int r = pattern ? output_expand(pattern, lease_id, output.path) : 0;
 
 	if (pattern && r == 0)
 		r = open_path(&output, manner);

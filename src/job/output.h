@@ -19,7 +19,10 @@ struct output {
 
 #define OUTPUT_NONE ((struct output){ .fd = -1 })
 
-/* Expands %h, %r, %i and a leading ~ in @pattern, which may be NULL. Destroys nothing yet. */
+/* Expands %h, %r, %i and a leading ~. */
+int output_expand(const char *pattern, const char *lease_id, char ret[PATH_MAX]);
+
+/* Expands @pattern, which may be NULL. Destroys nothing yet. */
 int output_open(const char *pattern, const char *lease_id, enum output_manner manner,
 		struct error *error, struct output *ret);
 void output_close(struct output *output);

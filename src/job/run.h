@@ -5,6 +5,7 @@
 
 #include "gpu/fence.h"
 #include "gpu/sampler.h"
+#include "job/cidfile.h"
 #include "job/output.h"
 #include "job/record.h"
 #include "lock/lease.h"
@@ -24,7 +25,8 @@ struct run {
 	/* For a job that we start. */
 	bool hide_gpus;
 	enum mask_form mask_form;
-	struct fence *fence; /* Or NULL. */
+	struct fence *fence;	 /* Or NULL. */
+	struct cidfile *cidfile; /* Or NULL. */
 	bool may_retry;
 	sigset_t caller_mask;
 	bool caller_ignores_children;

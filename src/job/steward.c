@@ -81,7 +81,7 @@ static void inherit_segments(struct steward *steward)
 void steward_open(struct steward *steward, const struct run *run, struct ending *ending,
 		  int tracer_fd)
 {
-	const struct family *family = ending->family;
+	struct family *family = ending->family;
 	bool private_shm = run->policy->private_shm;
 	pid_t job = run->record->job.pid;
 
@@ -100,6 +100,10 @@ void steward_open(struct steward *steward, const struct run *run, struct ending 
 		.oom_open_ns = clock_after(OOM_OPEN_NS),
 	};
 	steward->due_ns = steward->oom_open_ns;
+	if (run->cidfile) {
+		container_open(&steward->container, run, ending->journal);
+		family->container = &steward->container;
+	}
 	coroner_resume(&steward->coroner);
 	scout_open(&steward->scout, job, tracer_fd);
 	ledger_init(&steward->ledger, run->record->id);
@@ -169,6 +173,8 @@ void steward_advance(struct steward *steward, const struct pollfd fds[STEWARD_FD
 		steward->due_ns =
 			earlier(omens_mind_memory(&steward->omens, &steward->oom, journal),
 				keep_ledger(steward, now_ns));
+	if (steward->run->cidfile)
+		steward->due_ns = earlier(steward->due_ns, container_notice(&steward->container));
 }
 
 int64_t steward_prepare(const struct steward *steward, struct pollfd ret[STEWARD_FDS])
@@ -196,14 +202,18 @@ void steward_conclude(struct steward *steward)
 {
 	const struct run *run = steward->run;
 	const struct segments *segments = &steward->shm.segments;
+	struct bill *bill = &run->record->bill;
 
 	shm_watch_catch_up(&steward->shm);
 	scout_finish(&steward->scout);
 	coroner_conclude(&steward->coroner, steward->ending->ordered_ns);
 	if (steward->shm.gauge.known) {
-		run->record->bill.peak_shm_bytes = reading_of(steward->shm.gauge.peak_bytes);
-		run->record->bill.shm_size_bytes = reading_of(steward->shm.gauge.space.size_bytes);
+		bill->peak_shm_bytes = reading_of(steward->shm.gauge.peak_bytes);
+		bill->shm_size_bytes = reading_of(steward->shm.gauge.space.size_bytes);
 	}
+	/* We have reaped only the client, and its figures would pass for the container's. */
+	if (steward->container.all.count)
+		bill->user_us = bill->system_us = bill->peak_rss_bytes = (struct reading){ 0 };
 	if (*run->report.path)
 		run->record->exit_source = exit_source_name(scout_source(&steward->scout));
 

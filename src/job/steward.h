@@ -20,6 +20,7 @@ struct steward {
 	struct oom_watch oom;
 	struct coroner coroner;
 	struct omens omens;
+	struct container container; /* Only with --cidfile. */
 	int64_t oom_open_ns, due_ns;
 
 	struct ledger ledger;

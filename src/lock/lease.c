@@ -251,6 +251,29 @@ void lease_disown(struct lease *lease)
 	state_close(&lease->state);
 }
 
+void lease_compose_docker(const struct lease *lease, const struct gpu_list *gpus,
+			  enum mask_form form, const struct engine *engine, const char *cidfile,
+			  struct variables *variables)
+{
+	static const struct gpu_list none;
+	scoped_free char *value = malloc(DOCKER_ARGS_MAX);
+
+	variables->incomplete |= !value;
+	if (!value)
+		return;
+
+	struct text text = text_start(value, DOCKER_ARGS_MAX);
+
+	variables->incomplete |= docker_add_gpus(&text, lease ? &lease->machine : NULL,
+						 lease ? gpus : &none, form, engine) < 0;
+	/* Without it, a run inside the container would wait for the lease around it. */
+	if (lease)
+		text_add(&text, " --env=" LEASE_VARIABLE "=%s", lease->claim.id);
+	if (cidfile)
+		text_add(&text, " --cidfile=%s", cidfile);
+	variables_set(variables, DOCKER_VARIABLE, value);
+}
+
 void lease_compose(const struct lease *lease, const struct gpu_list *gpus,
 		   struct variables *variables)
 {
@@ -271,6 +294,7 @@ void lease_compose(const struct lease *lease, const struct gpu_list *gpus,
 		variables_set(variables, LEASE_VARIABLE, lease->claim.id);
 	variables_set(variables, "GPUDIBS_LEASE_GPUS", indices);
 	variables_set(variables, "GPUDIBS_LEASE_UUIDS", uuids);
+	lease_compose_docker(lease, gpus, MASK_DEFAULT, NULL, NULL, variables);
 }
 
 const struct posting *lease_find_outer(const struct board *board, const char *id, pid_t pid)

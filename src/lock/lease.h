@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/variables.h"
+#include "gpu/docker.h"
+#include "lock/board.h"
 #include "lock/share.h"
 
 #define LEASE_VARIABLE "GPUDIBS_LEASE_ID"
@@ -56,6 +58,11 @@ void lease_disown(struct lease *lease);
 /* Adds the variables that tell a job of its @gpus. @lease is NULL if it gets none. */
 void lease_compose(const struct lease *lease, const struct gpu_list *gpus,
 		   struct variables *variables);
+
+/* Adds the one of those that is for a container, but as asked. @engine and @cidfile may be NULL. */
+void lease_compose_docker(const struct lease *lease, const struct gpu_list *gpus,
+			  enum mask_form form, const struct engine *engine, const char *cidfile,
+			  struct variables *variables);
 
 /* The lease that @pid runs inside: an ancestor's, unless @id names an unrelated one. */
 const struct posting *lease_find_outer(const struct board *board, const char *id, pid_t pid);

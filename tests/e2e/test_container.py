@@ -1,8 +1,11 @@
-"""Where the driver's pids are not ours."""
+"""gpudibs in a container: its leases, and where the driver's pids are not ours."""
 
 import json
+import os
+import signal
 
 import pytest
+from engine import with_only
 from guarding import (
     CLEAN,
     CONTAINER,
@@ -17,6 +20,8 @@ from guarding import (
     spawn,
     tell,
 )
+from harness import ALICE, BOB, as_user, child_named, needs_root
+from queueing import await_grant, enqueue, try_once
 
 OLD_DRIVER = ("--driver", "525.147.05")
 FORCEFUL = ("--on-intruder", "evict", "--on-stray", "kill", "--grace", 0)
@@ -177,3 +182,66 @@ def test_translated_pids_tell_a_neighbour_in_the_container_from_the_job(simulate
     tell(job, "echo > gate")
     job.await_text("ready")
     assert outcome(job) == INTRUDED
+
+
+def boxed(machine, *nodes):
+    """A prefix for a container that has these GPUs, and the state directory at another path."""
+    mount = machine.directory / f"state-{next(machine.numbers)}"
+    mount.mkdir()
+    script = f"{with_only(machine, nodes)}; mount --bind $GPUDIBS_DIR {mount}"
+    script += f'; mount -t tmpfs none $GPUDIBS_DIR; GPUDIBS_DIR={mount} "$@"'
+    return *CONTAINER, "sh", "-ec", script, "sh"
+
+
+def places(machine, who):
+    """How to ask for the host's GPU 2, from there and from two containers."""
+    machine.run("--", "true", **who[0])
+    return {
+        "host": (("--gpu-ids", 2), who[0]),
+        "box": (("--gpu-ids", 0), {"prefix": boxed(machine, "nvidia2"), **who[1]}),
+        "other box": (("--gpu-ids", 1), {"prefix": boxed(machine, "nvidia0", "nvidia2"), **who[2]}),
+    }
+
+
+@needs_container
+@pytest.mark.parametrize(
+    "who",
+    [
+        pytest.param([{}] * 3, id="one-user"),
+        pytest.param([as_user(ALICE), as_user(BOB), as_user(ALICE)], id="users", marks=needs_root),
+    ],
+)
+@pytest.mark.parametrize(
+    ("here", "there"), [("host", "box"), ("box", "host"), ("box", "other box")]
+)
+def test_a_lease_holds_across_namespaces_until_its_holder_is_killed(simulate, who, here, there):
+    machine = simulate("4xh100")
+    (ids, options), (its_ids, its_options) = map(places(machine, who).get, (here, there))
+    holder = machine.hold(*ids, **options)
+    assert machine.states() == ["free", "free", "leased", "free"]
+    assert try_once(machine, *its_ids, **its_options).returncode == 75
+
+    waiter = enqueue(machine, *its_ids, **its_options)
+    if here == "host":
+        os.kill(child_named(holder.pid, "gpudibs-keeper"), signal.SIGKILL)
+    os.killpg(holder.pid, signal.SIGKILL)
+    await_grant(waiter)
+    assert try_once(machine, *ids, **options).returncode == 75
+    assert outcome(waiter) == CLEAN
+    assert try_once(machine, *ids, **options).returncode == 0
+
+
+@needs_container
+@needs_root
+def test_each_side_names_the_holder_as_far_as_it_can(simulate):
+    machine = simulate("2xh100")
+    machine.hold("--gpu-ids", 0, **as_user(ALICE))
+    machine.hold("--gpu-ids", 0, prefix=boxed(machine, "nvidia1"), **as_user(BOB))
+
+    def holders(status):
+        return [(gpu["leases"][0]["user"], bool(gpu["leases"][0]["pid"])) for gpu in status["gpus"]]
+
+    assert holders(machine.status()) == [(str(ALICE), True), (str(BOB), False)]
+    command = *boxed(machine, "nvidia0", "nvidia1"), "gpudibs", "status", "--json"
+    inside = json.loads(machine.call(*command, **as_user(BOB)).out)
+    assert holders(inside) == [("nobody", False), ("root", False)]
