@@ -46,9 +46,12 @@ static int set_mask(const struct probe_order *order, struct sighting *sighting)
 	for (const char *const *name = order->runtime->variables; *name; name++) {
 		if (!order->mask)
 			unsetenv(*name);
+
+		const char *value = getenv(*name);
+
 		/* The first is the one that selects. The others repeat or renumber it. */
-		if (!text.length && getenv(*name))
-			text_add(&text, "%s=%s", *name, *getenv(*name) ? getenv(*name) : "''");
+		if (!text.length && value)
+			text_add(&text, "%s=%s", *name, *value ? value : "''");
 	}
 	return r;
 }
