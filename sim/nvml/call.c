@@ -127,6 +127,9 @@ enum sim_result call_begin_on(struct call *call, struct sim_device *device)
 
 	if (!library.users)
 		return SIM_UNINITIALIZED;
+	/* As driver 580 does, whatever its header promises. */
+	if (!device)
+		crash();
 	if (index >= library.state.board->machine.gpu_count)
 		return SIM_INVALID_ARGUMENT;
 	return enter(call, card_around((unsigned int)index))

@@ -1,9 +1,11 @@
 """Machines from a file, MIG instances and Xids."""
 
 import json
+import signal
 import struct
 
 import pytest
+from harness import PATIENCE_S
 from rig import NOT_SUPPORTED, sim
 
 TIMEOUT, UNKNOWN, XID, NO_INSTANCE = 10, 999, 8, 0xFFFFFFFF
@@ -67,3 +69,9 @@ def test_an_xid_is_delivered_once_to_those_who_had_registered(boot):
         (card, XID, 31, 2, 0),
         TIMEOUT,
     ]
+
+
+def test_a_null_handle_crashes_as_on_a_real_driver(boot):
+    nvml = boot("-m", "1xh100").nvml()
+    nvml.send("nvmlDeviceGetPowerUsage", 0, bytes(4))
+    assert nvml.process.wait(PATIENCE_S) == -signal.SIGSEGV
