@@ -1,11 +1,10 @@
 """On a real GPU: how soon a program is noticed, and what the guard costs a job. Prints JSON.
 
-Usage: hardware.py [VISITS]
+Usage: hardware.py [VISITS]. With GPUDIBS_TEST_TORCH set, it times a PyTorch loop too.
 """
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import os
 import random
@@ -58,7 +57,9 @@ def measure_notice(visits: int) -> dict[str, object]:
                 if event["kind"] == "intruder":
                     noticed_ns.setdefault(event["pid"], time.monotonic_ns())
 
-        lines.readline()
+        # A display server's event may come before the job's empty line.
+        while lines.readline().strip():
+            pass
         listener = threading.Thread(target=listen, daemon=True)
         listener.start()
         for _ in range(visits):
@@ -100,7 +101,7 @@ def measure_quiet_cost() -> float | None:
 
 def measure_loop() -> dict[str, object] | None:
     """One process is timed with and without a watch in turn, since processes differ far more."""
-    if "GPUDIBS_SIM" in os.environ or not importlib.util.find_spec("torch"):
+    if "GPUDIBS_TEST_TORCH" not in os.environ:
         return None
     command = [sys.executable, "-c", LOOP]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as loop:

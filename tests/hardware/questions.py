@@ -56,19 +56,21 @@ class Nvml:
             self.library.nvmlDeviceGetHandleByIndex_v2, 0, byref(self.device)
         )
 
+    def ask_device(self, function, *arguments):
+        if not self.device:  # The driver would crash on it.
+            sys.exit(f"NVML gives no handle: error {self.steps['handle']['result']}")
+        if result := getattr(self.library, function)(self.device, *arguments):
+            sys.exit(f"{function} failed with {result}")
+
     def listed(self, kind):
         """Memory by pid."""
         entries, count = (c_uint64 * 4096)(), c_uint(1024)
-        call = getattr(self.library, f"nvmlDeviceGet{kind}RunningProcesses_v2")
-        if result := call(self.device, byref(count), entries):
-            sys.exit(f"the {kind} list failed with {result}")
+        self.ask_device(f"nvmlDeviceGet{kind}RunningProcesses_v2", byref(count), entries)
         return {entries[3 * i] & 0xFFFFFFFF: entries[3 * i + 1] for i in range(count.value)}
 
     def sampled_pids(self):
         entries, count = (c_uint64 * 4096)(), c_uint(1024)
-        call = self.library.nvmlDeviceGetProcessUtilization
-        if result := call(self.device, entries, byref(count), c_uint64(0)):
-            sys.exit(f"the samples failed with {result}")
+        self.ask_device("nvmlDeviceGetProcessUtilization", entries, byref(count), c_uint64(0))
         return sorted({entries[4 * i] & 0xFFFFFFFF for i in range(count.value)})
 
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import GIB, MIB
-from rig import only_on
+from rig import but_the_desktop, only_on
 
 pytestmark = [
     only_on("amd"),
@@ -26,7 +26,7 @@ def test_status_agrees_with_rocm_smi(machine):
     used = int(card["VRAM Total Used Memory (B)"])
     assert gpu["memory_used_bytes"] == pytest.approx(used, abs=16 * MIB)
 
-    (process,) = gpu["processes"]
+    (process,) = but_the_desktop(gpu["processes"])
     assert (gpu["state"], process["pid"]) == ("busy", visitor.pid)
     theirs = smi(machine, "--showpids")["system"][f"PID{visitor.pid}"].split(", ")[2]
     # Theirs includes the token allocations on every other GPU.

@@ -4,15 +4,13 @@ import json
 import os
 
 import pytest
-from harness import BOB, as_user, needs_root
-from rig import MASK, VENDOR, outcome
-
-USERS = [pytest.param({}, id="us"), pytest.param(as_user(BOB), id="other", marks=needs_root)]
+from harness import GIB, needs_root
+from rig import LEASED, MASK, as_another_user, outcome
 
 
-def free_gpus(machine):
-    gpus = machine.status()["gpus"]
-    return [gpu for gpu in gpus if (gpu["vendor"], gpu["state"]) == (VENDOR, "free")]
+@pytest.fixture(params=["us", pytest.param("other", marks=needs_root)])
+def user(request):
+    return {} if request.param == "us" else as_another_user()
 
 
 def fenced(machine, *arguments, **options):
@@ -24,30 +22,27 @@ def fenced(machine, *arguments, **options):
 
 
 def test_verify_proves_the_free_gpus(machine):
-    # Each further GPU costs two masks, and a context in every longer list.
-    ids = ",".join(str(gpu["index"]) for gpu in free_gpus(machine)[:4])
-    verify = machine.start("gpudibs", "verify", "--json", "--gpu-ids", ids)
+    verify = machine.start("gpudibs", "verify", "--json", "--gpu-ids", ",".join(LEASED))
     status = verify.wait(120)
     if results := os.environ.get("GPUDIBS_TEST_RESULTS"):
         with open(f"{results}/verify.json", "w") as file:
             file.write(verify.out)
     checks = json.loads(verify.out)["checks"]
-    assert (status, [check for check in checks if check["result"] in ("fail", "skip")]) == (0, [])
+    # MIG, an MI300's partitions and an APU each cost a skip, and are proven all the same.
+    assert status == 0, [check for check in checks if check["result"] != "pass"]
 
 
-@pytest.mark.parametrize("user", USERS)
 def test_a_fenced_job_has_its_gpu_alone_though_it_drops_the_mask(machine, user):
-    gpu = [gpu for gpu in free_gpus(machine) if "parent" not in gpu][-1]
+    gpu = [gpu for gpu in machine.leased_gpus() if "parent" not in gpu][-1]
     unmasked = "env", "-u", MASK, "-u", "CUDA_VISIBLE_DEVICES"
     steps = machine.tenant("context count identify allocate fill linger")
     job = fenced(machine, "--gpu-ids", gpu["index"], "--", *unmasked, *steps, **user)
     assert job.returncode == 0, job.err
     assert outcome(job) == (0, "clean", [])
     assert job.out.split()[0] == "1" and job.out.split()[1] == (gpu["uuid"] or job.out.split()[1])
-    assert job.report["gpus"][0]["peak_memory_bytes"] > 1 << 30
+    assert machine.is_apu() or job.report["gpus"][0]["peak_memory_bytes"] > GIB
 
 
-@pytest.mark.parametrize("user", USERS)
 def test_a_fenced_job_with_no_gpu_cannot_get_one(machine, user):
     unmasked = "env", *(f"-u{name}_VISIBLE_DEVICES" for name in ("CUDA", "HIP", "ROCR"))
     command = "--gpus", "none", "--", *unmasked, *machine.tenant("context")

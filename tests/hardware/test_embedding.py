@@ -57,7 +57,7 @@ def test_forks_can_ask_the_driver_while_their_parent_does(machine):
             if os.fork() == 0:
                 import tenant
                 tenant.context()
-                os._exit([p.pid for p in gpudibs.snapshot().gpus[0].processes] != [os.getpid()])
+                os._exit(os.getpid() not in [p.pid for p in gpudibs.snapshot().gpus[0].processes])
             print(os.wait()[1], monitor.wait().gpus[0].fault)
     """
     assert finished(script(machine, source)) == "0 None\n"

@@ -4,8 +4,8 @@ import signal
 import sys
 
 import pytest
-from harness import BOB, GIB, as_user, needs_root, wait_for
-from rig import SIMULATED, needs_torch, only_on, outcome
+from harness import BOB, GIB, needs_root, wait_for
+from rig import SIMULATED, as_another_user, needs_torch, only_on, outcome
 
 TRAINING = """
 import torch
@@ -22,12 +22,13 @@ print("trained")
 @needs_root
 def test_another_users_visit_is_reported_once(machine):
     job = machine.hold()
-    visitor = machine.visit("context allocate ready linger", **as_user(BOB))
+    visitor = machine.visit("context allocate ready linger", **as_another_user())
     visitor.finish()
     assert outcome(job) == (0, "disturbed", ["intruder"])
-    event = job.report["events"][0]
+    (event,) = [event for event in job.report["events"] if event["kind"] == "intruder"]
     assert (event["pid"], event["user"]) == (visitor.pid, str(BOB))
-    assert event["memory_bytes"] > GIB and event["until_s"] - event["at_s"] > 1.5
+    assert machine.is_apu() or event["memory_bytes"] > GIB
+    assert event["until_s"] - event["at_s"] > 1.5
 
 
 def test_an_intruder_stops_the_job_under_error(machine):

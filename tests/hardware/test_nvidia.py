@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from harness import GIB, MIB, is_running, needs_root, wait_for
-from rig import only_on, outcome
+from rig import but_the_desktop, only_on, outcome
 
 pytestmark = [
     only_on("nvidia"),
@@ -27,7 +27,8 @@ def test_status_agrees_with_nvidia_smi(machine):
     assert pci.lower().endswith(gpu["pci"])
     assert gpu["memory_total_bytes"] / MIB == pytest.approx(int(total), abs=1)
     assert gpu["memory_used_bytes"] / MIB == pytest.approx(int(used), abs=1)
-    assert [(p["pid"], p["role"]) for p in gpu["processes"]] == [(visitor.pid, "unleased")]
+    (process,) = but_the_desktop(gpu["processes"])
+    assert (process["pid"], process["role"]) == (visitor.pid, "unleased")
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,10 @@ def test_mig_instances_are_those_of_nvidia_smi(machine):
     if not uuids:
         pytest.skip("no other GPU has MIG instances")
     assert [gpu["uuid"] for gpu in machine.status()["gpus"] if "parent" in gpu] == uuids
-    job = machine.run("--gpu-ids", uuids[0], "--", *machine.tenant("context allocate work"))
+    ours = [gpu["uuid"] for gpu in machine.leased_gpus() if "parent" in gpu]
+    if not ours:
+        pytest.skip("no MIG instance is free")
+    job = machine.run("--gpu-ids", ours[0], "--", *machine.tenant("context allocate work"))
     assert outcome(job) == (0, "clean", [])
     assert job.report["gpus"][0]["peak_memory_bytes"] > GIB
 
@@ -143,7 +147,8 @@ def test_mps_clients_count_for_their_own_jobs(machine):
     wait_for((machine.directory / "control").exists)
     try:
         alone = machine.run("--", *machine.tenant("context allocate work"))
-        assert outcome(alone) == (0, "clean", ["tolerated"])
+        assert outcome(alone) == (0, "clean", [])
+        assert alone.events("tolerated")
         job = machine.hold("--wait", "20s")
         visitor = machine.visit()
         assert job.await_event("intruder")["pid"] == visitor.pid

@@ -3,7 +3,7 @@
 import json
 
 from harness import GIB
-from rig import outcome
+from rig import but_the_desktop, outcome
 
 
 def test_queued_jobs_never_meet(machine):
@@ -24,4 +24,4 @@ def test_the_gpu_of_a_killed_wrapper_is_drained_for_the_next_job(machine):
     first.kill()
     assert outcome(second) == (0, "clean", [])
     gpu = json.loads(second.out)["gpus"][0]
-    assert gpu["processes"] == [] and gpu["memory_used_bytes"] < GIB
+    assert but_the_desktop(gpu["processes"]) == [] and gpu["memory_used_bytes"] < GIB
