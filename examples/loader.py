@@ -12,18 +12,18 @@ import gpudibs
 BATCHES = 3
 
 
-def produce(parent: Connection) -> None:
+def produce(parent: Connection, parent_pid: int) -> None:
     gpudibs.worker_init()
     for number in range(BATCHES):
         with gpudibs.Segment("1M") as batch:
             batch[:] = bytes([number]) * len(batch)
-            batch.hand_over(os.getppid())
+            batch.hand_over(parent_pid)
             parent.send(batch)
 
 
 def main() -> None:
     batches, far_end = multiprocessing.Pipe()
-    worker = multiprocessing.get_context("spawn").Process(target=produce, args=[far_end])
+    worker = multiprocessing.Process(target=produce, args=[far_end, os.getpid()])
     worker.start()
     with gpudibs.Workers([worker]) as workers:
         for _ in range(BATCHES):

@@ -78,7 +78,8 @@ class Alarm:
 
     @property
     def can_interrupt(self) -> bool:
-        return bool(self._signal or self._task)
+        """A block can outlast its task, as one that spans a notebook's cells does."""
+        return not self._task.done() if self._task else bool(self._signal)
 
     @property
     def is_pending(self) -> bool:

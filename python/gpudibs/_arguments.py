@@ -9,11 +9,18 @@ import os
 import re
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Any, SupportsIndex, Union
+from typing import Any, Protocol, SupportsIndex, Union
 
 from ._errors import UsageError
 from ._records import Gpu
 
+
+class _HasPid(Protocol):
+    @property
+    def pid(self) -> int | None: ...
+
+
+Pid = Union[int, _HasPid]
 Duration = Union[float, timedelta, str]
 GpuIds = Union[int, str, Gpu, Iterable[Union[int, str, Gpu]]]
 
@@ -52,7 +59,7 @@ def seconds(name: str, value: Duration | None) -> float:
     elif isinstance(value, str):
         result = _parse_duration(value.strip().lower())
     elif isinstance(value, numbers.Real) and not isinstance(value, bool):
-        result = float(min(value, 1e300))
+        result = math.inf if value > INT_MAX else float(value)
     else:
         raise TypeError(f"{name} takes seconds, a timedelta or text such as '10m', not {value!r}")
     if not result >= 0:
@@ -65,7 +72,7 @@ def size(value: int | str) -> int:
         match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])i?)?b?", value.strip().lower())
         if not match:
             raise UsageError(f"size takes bytes, or text such as '512M', not {value!r}")
-        value = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+        value = int(min(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "), 2**63))
     return integer("size", value, 1, 2**63 - 1)
 
 
@@ -79,7 +86,7 @@ def integer(name: str, value: Any, least: int, most: int = INT_MAX) -> int:
     return number
 
 
-def process_id(process: Any) -> int:
+def process_id(process: Pid) -> int:
     """Of a pid, or of an object that has one, as those of subprocess and multiprocessing do."""
     pid = getattr(process, "pid", process)
     if pid is None and process is not None:

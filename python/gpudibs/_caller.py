@@ -13,20 +13,22 @@ if TYPE_CHECKING:
 _WITH = "SETUP_WITH", "BEFORE_WITH", "COPY LOAD_SPECIAL"  # Python 3.9, 3.11 and 3.14.
 
 
-def is_ours(frame: FrameType) -> bool:
-    return frame.f_globals.get("__package__") == __package__
-
-
-def outside_frame() -> FrameType:
+def _outside_frame() -> FrameType:
     frame = sys._getframe()
-    while is_ours(frame) and frame.f_back:
+    while frame.f_globals.get("__package__") == __package__ and frame.f_back:
         frame = frame.f_back
     return frame
 
 
+def place() -> tuple[str, int]:
+    """The file and the line, for a warning."""
+    frame = _outside_frame()
+    return frame.f_code.co_filename, frame.f_lineno
+
+
 def is_subject_of_with() -> bool:
     """Whether the result goes straight to a with statement. In doubt, it does not."""
-    frame = outside_frame()
+    frame = _outside_frame()
     following = frame.f_code.co_code[frame.f_lasti + 2 :: 2][:16]
     names = [name for code in following if (name := opcode.opname[code]) != "CACHE"]
     return " ".join(names).replace("EXTENDED_ARG ", "").startswith(_WITH)

@@ -8,12 +8,13 @@ import json
 import os
 import select
 import warnings
+import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Literal, Union
 
 from . import _arguments, _caller
 from ._alarm import Alarm
-from ._arguments import GpuIds
+from ._arguments import GpuIds, Pid
 from ._errors import IsolationError, IsolationWarning, UsageError
 from ._interrupts import SLICE_S, Latch, backstop, watched
 from ._lease import Lease
@@ -46,7 +47,11 @@ class Guard:
         self._final = 0
         self._stopper: socket | None = None
         self._backstop: object = None
-        self._pid, self._place = 0, ("", 0)
+        self._pid, self._place = 0, _caller.place()
+        self._reminder: weakref.finalize[..., Guard] | None = None
+        if not _caller.is_subject_of_with():
+            warning = "this guard watched nothing; use it in a with statement", IsolationWarning
+            self._reminder = weakref.finalize(self, warnings.warn_explicit, *warning, *self._place)
 
     @property
     def verdict(self) -> str | None:
@@ -64,9 +69,9 @@ class Guard:
 
         if self._pid:
             raise UsageError("this guard has been used; call gpudibs.guard() again")
-        frame = _caller.outside_frame()
-        self._pid, self._place = os.getpid(), (frame.f_code.co_filename, frame.f_lineno)
-        self._alarm = Alarm()
+        if self._reminder:
+            self._reminder.detach()
+        self._pid, self._alarm = os.getpid(), Alarm()
         try:
             self._backstop = backstop(self, self._stop)
             if [policy for policy in self._policies.values() if policy != "warn"]:
@@ -172,7 +177,7 @@ def guard(
     lease: Lease | None = None,
     *,
     gpu_ids: GpuIds | None = None,
-    pid: int | None = None,
+    pid: Pid | None = None,
     on_intruder: Policy = "warn",
     on_stray: Policy = "warn",
     tolerate: str | Iterable[str] = (),
@@ -189,7 +194,8 @@ def guard(
     """
     policies = {"intruder": on_intruder, "stray": on_stray}
     for kind, policy in policies.items():
-        if policy not in ("warn", "error") and not callable(policy):
+        is_function = callable(policy) and not isinstance(policy, type)
+        if policy not in ("warn", "error") and not is_function:
             raise UsageError(f"on_{kind} takes 'warn', 'error' or a function, not {policy!r}")
 
     if lease is None:

@@ -66,8 +66,7 @@ class Lease:
         lost = library().gpudibs_lease_check(self._handle.pointer) == -errno.ESTALE and last_error()
         self._end()
         if lost:
-            frame = _caller.outside_frame()
-            warnings.warn_explicit(lost, IsolationWarning, frame.f_code.co_filename, frame.f_lineno)
+            warnings.warn_explicit(lost, IsolationWarning, *_caller.place())
 
     def __enter__(self) -> Lease:
         if self._in_with or self._handle.pointer is None:
@@ -121,7 +120,8 @@ class Lease:
         outer = self._neighbours()[0]
         for other in outer:
             by_thread = other._thread is not self._thread and other._thread.is_alive()
-            by_task = other._in_with and other._task and other._task is not self._task
+            task = other._task if other._in_with else None
+            by_task = task and task is not self._task and not task.done()
             if by_thread or by_task:
                 raise UsageError(
                     f"another {'thread' if by_thread else 'task'} has a lease or waits for one, "
@@ -226,6 +226,8 @@ def lease(
     export: False leaves this process alone, for programs that are given `Lease.environment`.
     quiet: do not say on standard error whom it is waiting for.
     """
+    if export not in (True, False):
+        raise TypeError(f"export takes True or False, not {export!r}; for UUIDs, use uuids=True")
     request = Request(
         gpus=gpus,
         gpu_ids=gpu_ids,

@@ -14,7 +14,8 @@ from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_
 from typing import Any
 
 from ._errors import Error, UsageError, error_for
-from ._records import Event, Snapshot, printable
+from ._messages import reword
+from ._records import Event, Snapshot
 
 SONAME = "libgpudibs.so.0"
 
@@ -123,7 +124,7 @@ def context() -> c_void_p:
 
 
 def last_error() -> str:
-    return printable(library().gpudibs_last_error().decode(errors="replace"))
+    return reword(library().gpudibs_last_error().decode(errors="replace"))
 
 
 def check(code: int) -> int:

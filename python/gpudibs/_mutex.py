@@ -9,7 +9,7 @@ import time
 
 from . import _arguments
 from ._arguments import Duration
-from ._errors import error_for
+from ._errors import UsageError, error_for
 from ._interrupts import backstop, slice_s, watched
 from ._library import Handle, check, last_error, library
 
@@ -93,6 +93,7 @@ class Mutex:
 
     def _open(self) -> None:
         name = _arguments.text("name", self.name)
+        self._in_with: list[int] = []  # Threads.
         self._handle = Handle("mutex", library().gpudibs_mutex_close)
         check(library().gpudibs_mutex_open(name, self._flags, self._handle.out()))
 
@@ -115,6 +116,8 @@ class Mutex:
 
     def acquire(self, blocking: bool = True, timeout: Duration | None = None) -> bool:
         """Returns whether the mutex is now held, as threading.Lock does."""
+        if blocking not in (True, False):
+            raise TypeError(f"blocking takes True or False; for a limit, use timeout={blocking!r}")
         timeout_s = _arguments.seconds("timeout", None if timeout == -1 else timeout)
         return self._acquire(timeout_s if blocking else 0, scoped=False)
 
@@ -144,12 +147,20 @@ class Mutex:
     def __enter__(self) -> Mutex:
         if not self._acquire(self._wait_s, scoped=True):
             raise error_for(errno.ETIMEDOUT, f"{last_error()} after {self._wait_s:g} s")
+        self._in_with.append(threading.get_ident())
         return self
 
     @watched
     def __exit__(self, *_: object) -> None:
         if turn := _thread.turns.get(self):
             turn.end()
+        if threading.get_ident() in self._in_with:
+            self._in_with.remove(threading.get_ident())
+        elif not turn:
+            raise UsageError(
+                f"the mutex {self.name!r} stays held, since another thread began this with "
+                "statement; begin and end it in one thread"
+            )
 
     def __getstate__(self) -> tuple[str, float, int]:
         return self.name, self._wait_s, self._flags

@@ -5,10 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, ClassVar
 
-
-def printable(text: str) -> str:
-    """Messages quote what other users have named, which must not steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+from ._messages import reword
 
 
 class Record:
@@ -30,9 +27,6 @@ class Record:
         """As json.loads() would give it."""
         fields: dict[str, Any] = json.loads(json.dumps(self, default=vars))
         return fields
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -147,7 +141,7 @@ class Event(Record):
     confidence: str | None
 
     def __str__(self) -> str:
-        return printable(self.message)
+        return reword(self.message)
 
 
 class GpuUse(_Identity):
@@ -155,9 +149,20 @@ class GpuUse(_Identity):
 
     _shown = "index", "name", "peak_memory_bytes", "mean_utilization"
 
+    memory_total_bytes: int | None
     peak_memory_bytes: int | None
+    mean_memory_bytes: int | None
+    peak_gtt_bytes: int | None
+    peak_utilization: float | None
     mean_utilization: float | None
     energy_j: float | None
+    energy_source: str | None
+    peak_power_w: float | None
+    peak_temperature_c: int | None
+    throttled_s: float | None
+    throttle_reasons: list[str] | None
+    faults: int | None
+    processes: list[dict[str, Any]]
 
 
 class Report(Record):
@@ -171,10 +176,15 @@ class Report(Record):
     host: str | None
     user: str
     note: str | None
+    command: list[str]
     started_at: str
+    waited_s: float
     ran_s: float
     verdict: str | None
     reasons: list[str]
     longest_blind_s: float | None
     gpus: list[GpuUse]
     events: list[Event]
+    events_omitted: int
+    hints: list[dict[str, Any]]
+    timeline: dict[str, Any] | None

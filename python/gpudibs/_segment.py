@@ -12,6 +12,7 @@ from ctypes import c_char, c_int, c_size_t, c_void_p
 from typing import Any, NoReturn
 
 from . import _arguments
+from ._arguments import Pid
 from ._errors import UsageError, error_for
 from ._library import Handle, check, library
 
@@ -81,7 +82,7 @@ class Segment(mmap.mmap):
         """In bytes."""
         return len(self)
 
-    def hand_over(self, pid: int) -> None:
+    def hand_over(self, pid: Pid) -> None:
         """Makes another process the owner, so that this one can close it or die at once."""
         pid = _arguments.process_id(pid)
         self._handle.check(library().gpudibs_shm_hand_over(self._handle.pointer, pid))

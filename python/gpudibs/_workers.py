@@ -7,19 +7,14 @@ import errno
 import itertools
 import sys
 from collections.abc import Hashable, Iterable
-from typing import Protocol, Union
+from typing import Union
 
 from . import _arguments
+from ._arguments import Pid
 from ._errors import UsageError, WorkerDied
 from ._library import Handle, check, library, read_event
 
-
-class _HasPid(Protocol):
-    @property
-    def pid(self) -> int | None: ...
-
-
-Children = Union[int, _HasPid, Iterable[Union[int, _HasPid]]]
+Children = Union[Pid, Iterable[Pid]]
 
 
 class Workers:

@@ -42,7 +42,9 @@ def _own_processes(config: pytest.Config) -> list[int]:
     return sorted(set(pids))
 
 
-def _lease(item: pytest.Item, /, n: int | str | None = None, **options: Any) -> gpudibs.Lease:
+def _lease(item: pytest.Item, /, n: object = None, *more: object, **options: Any) -> gpudibs.Lease:
+    if more:
+        pytest.fail(f"gpudibs: gpus takes one count; use gpu_ids={[n, *more]}", pytrace=False)
     config = item.config
     tolerate = options.pop("tolerate", [])
     rules = [tolerate] if isinstance(tolerate, str) else list(tolerate)

@@ -78,6 +78,11 @@ def test_bad_input_is_refused_with_its_cause(python):
             (lambda: lease(wait=-1), UsageError, "duration"),
             (lambda: lease(wait=float("nan")), UsageError, "duration"),
             (lambda: lease(wait=True), TypeError, "seconds"),
+            (lambda: lease(export="uuid"), TypeError, "uuids=True"),
+            (lambda: guard(on_stray=gpudibs.IsolationError), UsageError, "'warn', 'error'"),
+            (lambda: list(gpudibs.snapshot()), TypeError, "not iterable"),
+            (lambda: Mutex("m").acquire(5), TypeError, "timeout=5"),
+            (lambda: Segment("9" * 400), UsageError, "size must be"),
             (lambda: guard([0]), TypeError, "gpu_ids=[0]"),
             (lambda: guard(on_intruder="kill"), UsageError, "'warn', 'error'"),
             (lambda: guard(gpu_ids=7).__enter__(), Unavailable, "7"),
@@ -103,6 +108,29 @@ def test_bad_input_is_refused_with_its_cause(python):
             copy = pickle.loads(pickle.dumps(caught.error))
             assert (str(copy), vars(copy)) == (str(caught.error), vars(caught.error))
         assert (dict(os.environ), leases()) == (before, [[], []])
+    """)
+
+
+def test_remedies_name_arguments_and_not_options(python):
+    machine = python("hybrid")
+    machine.hold("--gpu-ids", "2", "--note", "sweep --gpus 4")
+    pids = [machine.use("--gpu", gpu).pid for gpu in "001"]
+    machine.run(f"""
+        rules = [f"pid:{{pid}}" for pid in {pids}]
+        for request, words in [
+            (dict(gpus=2, gpu_ids=0), "gpu_ids= names 1; name more, or leave out gpus="),
+            (dict(vendor="intel"), "leave out vendor="),
+            (dict(gpu_ids=0), f"add tolerate={{rules[:2]}}"),
+            (dict(gpu_ids=1), f"add tolerate={{rules[2]!r}}"),
+            (dict(gpu_ids=2), '"sweep --gpus 4"'),
+        ]:
+            with raises(gpudibs.Error, words):
+                gpudibs.lease(**request, wait=0)
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        with raises(gpudibs.Unavailable, "add ignore_mask=True"):
+            gpudibs.lease()
+        event = gpudibs.Event({{"message": "add --tolerate memory:SIZE"}})
+        assert str(event) == "add tolerate='memory:SIZE'"
     """)
 
 

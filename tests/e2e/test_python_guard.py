@@ -1,5 +1,7 @@
 """gpudibs.guard()."""
 
+import re
+
 import pytest
 
 
@@ -34,6 +36,8 @@ def test_a_quiet_gpu_is_clean(python):
                     assert reap(child) == 0 and guard.report is None
             assert (guard.verdict, guard.events, handlers()) == ("clean", [], before)
             assert (guard.report.lease_id, indices(guard.report)) == (lease.id, [1])
+            for record in guard.report, guard.report.gpus[0]:
+                assert set(type(record).__annotations__) <= set(record.to_dict())
         with raises(gpudibs.UsageError, "again"), guard:
             pass
         with raises(gpudibs.UsageError, "the lease is closed"), gpudibs.guard(lease):
@@ -142,6 +146,36 @@ def test_under_asyncio_only_the_guarded_task_gets_the_error(intrude):
         with raises(gpudibs.IsolationError), gpudibs.guard(gpu_ids=0, on_intruder="error"):
             asyncio.run(asyncio.sleep(3600))
     """)
+
+
+def test_a_block_may_outlast_its_task_as_in_a_notebook(intrude):
+    intrude("""
+        import asyncio
+        stack, warned = contextlib.ExitStack(), []
+        warnings.showwarning = lambda message, *_: warned.append(str(message))
+        async def first_cell():
+            lease = stack.enter_context(gpudibs.lease(gpu_ids=0))
+            stack.enter_context(gpudibs.guard(lease, on_intruder="error"))
+        async def second_cell():
+            with gpudibs.lease(1, wait=0):
+                say("guarding")
+                assert "intruder" in wait_for(lambda: warned)[0]
+        asyncio.run(first_cell())
+        asyncio.run(second_cell())
+        with raises(gpudibs.IsolationError):
+            stack.close()
+    """)
+
+
+def test_a_guard_with_no_with_statement_is_a_warning(python):
+    source = """
+        gpudibs.guard(on_intruder="error")
+        kept, used = gpudibs.guard(), gpudibs.guard()
+        with used:
+            pass
+    """
+    err = python("1xh100").run(source, quiet=False).err
+    assert re.findall(r"py:(\d): IsolationWarning: this guard watched nothing", err) == ["2", "3"]
 
 
 def test_a_callback_gets_each_event_and_may_raise(intrude):

@@ -86,6 +86,18 @@ def test_ctrl_c_ends_a_wait_and_leaves_the_line(python):
     """)
 
 
+def test_a_with_statement_that_ends_in_another_thread_says_so(python):
+    python("none").run("""
+        mutex, stack = gpudibs.Mutex("m"), contextlib.ExitStack()
+        stack.enter_context(mutex)
+        with raises(gpudibs.UsageError, "stays held"):
+            in_thread(stack.close)
+        assert not is_free("m")
+        mutex.release()
+        assert is_free("m")
+    """)
+
+
 def test_a_hold_outlasts_what_others_do_to_the_object(python):
     python("none").run("""
         import inspect

@@ -63,18 +63,22 @@ def test_a_worker_removes_its_segments_as_it_dies(python):
     )
 
 
-def test_a_fork_servers_worker_ends_quietly_when_its_loader_says_so(python):
+def test_a_fork_servers_worker_takes_its_loader_for_its_parent(python):
     python("none").run("""
         import multiprocessing
         def work(ready):
             gpudibs.worker_init()
-            ready.send("ready")
+            with gpudibs.Segment(1) as batch:
+                batch.hand_over(multiprocessing.parent_process())
+            ready.send(batch)
             signal.pause()
         if __name__ == "__main__":
             ours, its = multiprocessing.Pipe()
             worker = multiprocessing.get_context("forkserver").Process(target=work, args=(its,))
             worker.start()
-            ours.recv()
+            with ours.recv() as batch:
+                pass
+            assert not os.path.exists(f"/dev/shm/{batch.name}")
             worker.terminate()
             worker.join()
             assert worker.exitcode == 0

@@ -141,6 +141,10 @@ def test_every_outcome_comes_back(suite, arguments):
         def test_misspelt():
             pass
 
+        @pytest.mark.gpus(0, 1)
+        def test_listed():
+            pass
+
         @pytest.mark.skip(reason="needs no lease")
         @pytest.mark.gpus("lots")
         def test_never_runs():
@@ -162,6 +166,7 @@ def test_every_outcome_comes_back(suite, arguments):
         "vanishes": ("failure", "exited with 0"),
         "greedy": ("skipped", "test_it.py:", "gpudibs: ", "3 GPUs"),
         "misspelt": ("error", "not 'lots'"),
+        "listed": ("error", "gpu_ids=[0, 1]"),
         "never_runs": ("skipped", "needs no lease"),
         unstable: ("error", "the same each time"),
     }

@@ -1,0 +1,29 @@
+"""The library's messages, which it shares with the command, as a Python user needs them."""
+
+from __future__ import annotations
+
+import re
+
+# The first is somebody's note, and stays as it is.
+_OPTION = re.compile(
+    r'"[^"]*"'
+    r"|(?P<rules>(?: --tolerate \w+:\w+)+)"
+    r"|(?<= )--(?P<name>gpus|gpu-ids|vendor intel|vendor|ignore-mask)\b"
+)
+_SPELLINGS = {"ignore-mask": "ignore_mask=True", "vendor intel": "vendor='intel'"}
+
+
+def _as_argument(match: re.Match[str]) -> str:
+    if match["rules"]:
+        rules = match["rules"].split()[1::2]
+        return f" tolerate={rules if rules[1:] else rules[0]!r}"
+    if name := match["name"]:
+        return _SPELLINGS.get(name, f"{name.replace('-', '_')}=")
+    return match[0]
+
+
+def reword(message: str) -> str:
+    """Names arguments for options. What other users have named must not steer a terminal."""
+    return "".join(
+        c if c.isprintable() else ascii(c)[1:-1] for c in _OPTION.sub(_as_argument, message)
+    )
