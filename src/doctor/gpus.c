@@ -1,4 +1,5 @@
 /* Whether each GPU can be leased and used, and how it is set. */
+#include <errno.h>
 #include <grp.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -82,7 +83,8 @@ static bool report_closed(struct checks *checks, const char *node)
 	struct stat status;
 
 	text_format(path, "%s/dev/%s", backend_sysroot(), node);
-	if (!*node || access(path, R_OK | W_OK) == 0 || stat(path, &status) < 0)
+	/* EPERM is a device cgroup's, as under Slurm, and its GPUs are hidden on purpose. */
+	if (!*node || access(path, R_OK | W_OK) == 0 || errno == EPERM || stat(path, &status) < 0)
 		return false;
 
 	const struct group *group = getgrgid(status.st_gid);
@@ -93,12 +95,24 @@ static bool report_closed(struct checks *checks, const char *node)
 	else
 		text_format(remedy, "sudo setfacl -m \"u:$USER:rw\" %s", doctor_quote(path).text);
 	checks_add(checks, "gpu-access", CHECK_FAIL, remedy,
-		   "this user may not open %s, so a job would get a GPU that it cannot use", path);
+		   "this user may not open %s, without which a job cannot use the GPU", path);
 	return true;
+}
+
+/* NVML counts no GPU whose node is closed, and works without nvidia-uvm, which CUDA needs. */
+static bool report_closed_to_cuda(struct checks *checks, const struct snapshot *machine)
+{
+	if (machine->gpu_count && !text_after(machine->gpus[0].node, "nvidia"))
+		return false;
+	return report_closed(checks, "nvidiactl") || report_closed(checks, "nvidia-uvm") ||
+	       (!machine->gpu_count && report_closed(checks, "nvidia0"));
 }
 
 static void check_access(struct checks *checks, const struct snapshot *machine)
 {
+	if (report_closed_to_cuda(checks, machine) ||
+	    !doctor_needs_gpu(checks, "gpu-access", machine))
+		return;
 	for (unsigned int index = 0; index < machine->gpu_count; index++) {
 		const struct gpu *gpu = &machine->gpus[index];
 
@@ -159,8 +173,7 @@ void doctor_check_gpus(struct checks *checks, const struct snapshot *machine)
 {
 	if (doctor_needs_gpu(checks, "gpus", machine))
 		check_health(checks, machine);
-	if (doctor_needs_gpu(checks, "gpu-access", machine))
-		check_access(checks, machine);
+	check_access(checks, machine);
 	if (doctor_needs_gpu(checks, "persistence", machine))
 		check_persistence(checks, machine);
 	if (doctor_needs_gpu(checks, "compute-mode", machine))

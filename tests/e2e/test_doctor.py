@@ -179,6 +179,14 @@ def test_a_node_that_is_closed_to_the_user_fails(simulate):
     assert says(examine(machine, **as_user(ALICE))["gpu-access"], "fail", "usermod -aG")
 
 
+@needs_root
+@pytest.mark.parametrize("name", ["nvidia0", "nvidiactl", "nvidia-uvm"])
+def test_a_closed_node_fails_though_nvml_hides_it_or_does_without_it(simulate, name):
+    machine = simulate("1xh100")
+    Path(machine.env["GPUDIBS_SYSROOT"], "dev", name).chmod(0o660)
+    assert says(examine(machine, **as_user(ALICE))["gpu-access"], "fail", f"dev/{name}")
+
+
 @pytest.mark.parametrize(
     ("name", "variables", "result", "words"),
     [
