@@ -8,9 +8,8 @@ import re
 _OPTION = re.compile(
     r'"[^"]*"'
     r"|(?P<rules>(?: --tolerate \w+:\w+)+)"
-    r"|(?<= )--(?P<name>gpus|gpu-ids|vendor intel|vendor|ignore-mask)\b"
+    r"|(?<= )--(?P<name>gpus|gpu-ids|vendor|share|ignore-mask)\b(?: (?P<value>intel|\d+M))?"
 )
-_SPELLINGS = {"ignore-mask": "ignore_mask=True", "vendor intel": "vendor='intel'"}
 
 
 def _as_argument(match: re.Match[str]) -> str:
@@ -18,7 +17,8 @@ def _as_argument(match: re.Match[str]) -> str:
         rules = match["rules"].split()[1::2]
         return f" tolerate={rules if rules[1:] else rules[0]!r}"
     if name := match["name"]:
-        return _SPELLINGS.get(name, f"{name.replace('-', '_')}=")
+        value = True if name == "ignore-mask" else match["value"]
+        return f"{name.replace('-', '_')}={repr(value) if value else ''}"
     return match[0]
 
 

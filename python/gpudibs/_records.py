@@ -50,6 +50,7 @@ class Claim(Record):
     count: int | None
     note: str | None
     since: str
+    share_bytes: int | None
     parent: str | None
 
 
@@ -88,6 +89,7 @@ class Gpu(_Identity):
     _shown = "index", "name", "state"
 
     state: str
+    offline: bool
     fault: str | None
     memory_total_bytes: int | None
     memory_used_bytes: int | None

@@ -129,8 +129,8 @@ def test_remedies_name_arguments_and_not_options(python):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
         with raises(gpudibs.Unavailable, "add ignore_mask=True"):
             gpudibs.lease()
-        event = gpudibs.Event({{"message": "add --tolerate memory:SIZE"}})
-        assert str(event) == "add tolerate='memory:SIZE'"
+        event = gpudibs.Event({{"message": "add --tolerate memory:SIZE or --share 80M"}})
+        assert str(event) == "add tolerate='memory:SIZE' or share='80M'"
     """)
 
 
