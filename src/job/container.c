@@ -5,7 +5,7 @@
 #include "job/run.h"
 
 #define NOTICE_LEAST_NS (10 * MSEC)
-#define NOTICE_MOST_NS (250 * MSEC)
+#define NOTICE_MOST_NS (100 * MSEC)
 
 static bool mentions(char *const *command, const char *text)
 {
@@ -78,11 +78,12 @@ static void adopt(struct container *container, const struct container_id *id)
 
 int64_t container_notice(struct container *container)
 {
+	const struct run *run = container->run;
 	struct container_id id;
 	enum cidfile_content content =
-		container->closed ? CIDFILE_MISSING : cidfile_read(container->run->cidfile, &id);
+		run->record->cidfile_released ? CIDFILE_MISSING : cidfile_read(run->cidfile, &id);
 	bool promised = content == CIDFILE_PARTIAL;
-	int64_t age_ns = record_ran_ns(container->run->record);
+	int64_t age_ns = record_ran_ns(run->record);
 
 	if (content == CIDFILE_ID && strcmp(id.text, container->id.text) != 0)
 		adopt(container, &id);
@@ -145,9 +146,9 @@ void container_close(struct container *container)
 {
 	const struct run *run = container->run;
 
-	if (container->closed)
+	if (run->record->cidfile_released)
 		return;
-	container->closed = true;
+	run->record->cidfile_released = true;
 	petition_clear(&container->petition);
 	process_list_clear(&container->farewell.processes);
 	if (run->lease)

@@ -38,7 +38,7 @@ struct container {
 	struct process_ref client; /* The job's own `docker run`, if we saw it. */
 	struct petition petition;
 	struct farewell farewell;
-	bool closed;
+	bool ordered; /* We are ending the job, and not merely what it left. */
 };
 
 /* Says so if the job's container would be out of our reach. */

@@ -167,15 +167,17 @@ static size_t sweep(struct ending *ending, const struct members *members, bool h
 
 static enum container_state see_to_container(struct ending *ending, int64_t now_ns, bool alone)
 {
+	struct container *container = ending->family->container;
 	bool asked = ending->ordered_ns != NEVER || now_ns >= ending->ask_ns;
 	int signal = now_ns >= ending->kill_ns ? SIGKILL : asked ? ending->container_signal : 0;
 
 	ending->alone_ns = alone ? earlier(ending->alone_ns, now_ns) : NEVER;
-	if (!ending->family->container)
+	if (!container)
 		return CONTAINER_GONE;
 	if (!signal && !alone)
 		return CONTAINER_UNSURE;
-	return farewell_advance(ending->family->container, signal, ending->alone_ns);
+	container->ordered = ending->ordered_ns != NEVER;
+	return farewell_advance(container, signal, ending->alone_ns);
 }
 
 /* Returns whether any of the job is left. */

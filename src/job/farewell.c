@@ -120,9 +120,7 @@ static void note_orphan(struct container *container)
 	}
 	text_format(event.message, "ending container %.12s, which the job left behind%s",
 		    container->id.text,
-		    container->run->policy->orphans == ORPHANS_KILL && !record->interrupted_ns
-			    ? "; --orphans wait or keep would spare it"
-			    : "");
+		    container->ordered ? "" : "; --orphans wait or keep would spare it");
 	journal_add(container->journal, &event);
 }
 

@@ -250,7 +250,7 @@ enum kinship guard_kinship(const struct guard *guard, const struct scene *scene,
 			   const struct usage *usage)
 {
 	const struct tenant *tenant = census_find(scene->census, usage->pid);
-	const struct posting *its = board_run_of(scene->board, &tenant->lineage);
+	const struct posting *its = board_run_of_tenant(scene->board, tenant);
 	const struct posting *ours = board_find_lease(scene->board, guard->claim->id);
 
 	/* A run that draws from our lease is ours, wherever it was started. */
@@ -266,7 +266,7 @@ static bool outer_lease_allows(const struct guard *guard, const struct scene *sc
 			       const struct usage *usage)
 {
 	const struct posting *its =
-		board_run_of(scene->board, &census_find(scene->census, usage->pid)->lineage);
+		board_run_of_tenant(scene->board, census_find(scene->census, usage->pid));
 
 	return *guard->claim->parent && (its ? board_draws_from(scene->board, guard->claim, its)
 					     : role_of(scene, usage) == ROLE_TOLERATED);

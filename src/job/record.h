@@ -47,7 +47,8 @@ struct record {
 
 	bool chronicled; /* It is in the history. */
 
-	bool worker_died; /* Of a crash or a SIGKILL. */
+	bool cidfile_released; /* Whatever is at its path now is another run's. */
+	bool worker_died;      /* Of a crash or a SIGKILL. */
 	const char *exit_source;
 	unsigned int exits_unknown;
 

@@ -209,20 +209,23 @@ static const struct posting *innermost(const struct board *board,
 	return NULL;
 }
 
-const struct posting *board_lease_of(const struct board *board, const struct process_list *lineage)
+static const struct posting *by_container(const struct board *board, const struct tenant *tenant)
 {
-	return innermost(board, lineage, true);
+	board_foreach(posting, board)
+		if (posting->claim.state == CLAIM_HELD &&
+		    containers_have(&tenant->containers, &posting->claim.container))
+			return posting;
+	return NULL;
 }
 
 const struct posting *board_lease_of_tenant(const struct board *board, const struct tenant *tenant)
 {
-	const struct posting *lease = board_lease_of(board, &tenant->lineage);
+	return innermost(board, &tenant->lineage, true) ?: by_container(board, tenant);
+}
 
-	board_foreach(posting, board)
-		if (!lease && posting->claim.state == CLAIM_HELD &&
-		    containers_have(&tenant->containers, &posting->claim.container))
-			lease = posting;
-	return lease;
+const struct posting *board_run_of_tenant(const struct board *board, const struct tenant *tenant)
+{
+	return innermost(board, &tenant->lineage, false) ?: by_container(board, tenant);
 }
 
 const struct posting *board_run_of(const struct board *board, const struct process_list *lineage)

@@ -55,13 +55,13 @@ bool board_draws_from(const struct board *board, const struct claim *inner,
 /* The outermost lease on @gpu, or NULL. */
 const struct posting *board_holder(const struct board *board, unsigned int gpu);
 
-/* The innermost lease whose job includes the process with this @lineage, or NULL. */
-const struct posting *board_lease_of(const struct board *board, const struct process_list *lineage);
-
-/* The same for a process on a GPU, which may also be in a job's container. */
+/* The innermost lease whose job includes @tenant, by descent or in its container; or NULL. */
 const struct posting *board_lease_of_tenant(const struct board *board, const struct tenant *tenant);
 
-/* As board_lease_of(), among those that are not watches. */
+/* The same, among those that are not watches. */
+const struct posting *board_run_of_tenant(const struct board *board, const struct tenant *tenant);
+
+/* The same by descent alone, for the process with this @lineage. */
 const struct posting *board_run_of(const struct board *board, const struct process_list *lineage);
 
 /* The GPUs that @own cannot have while the present leases last. Shares do not bar a share. */

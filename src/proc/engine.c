@@ -12,8 +12,8 @@
 
 static const char *const engines[] = { "docker", "podman", "nerdctl", "podman-remote", NULL };
 static const char *const elevators[] = { "sudo", "doas", NULL };
-/* What follows these is not run here. */
-static const char *const quoters[] = { "echo", "printf", "ssh", NULL };
+/* What follows these is not run here, or is the business of another run. */
+static const char *const quoters[] = { "echo", "printf", "ssh", "gpudibs", NULL };
 
 static bool is_among(const char *program, const char *const *names)
 {

@@ -65,6 +65,7 @@ class Engine:
                 connection.sendall(json.dumps(self.answer(**request)).encode() + b"\n")
 
         server = socketserver.ThreadingUnixStreamServer(self.host.removeprefix("unix://"), handle)
+        os.chmod(server.server_address, 0o666)
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         self.machine.stack.enter_context(server)

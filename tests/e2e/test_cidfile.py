@@ -1,5 +1,6 @@
 """A job whose work is in a container, which an engine starts outside its tree."""
 
+import json
 import os
 import signal
 
@@ -15,6 +16,7 @@ pytestmark = needs_container
 OLD_ID = "c0ffee" * 10 + "beef"
 KILLED = ("kill", signal.SIGKILL)
 TERMINATED = ("kill", signal.SIGTERM)
+GATE = "mkfifo gate; echo waiting; read line < gate"
 DETACHED = "docker run -d"
 
 
@@ -46,6 +48,11 @@ def await_adoption(machine, container):
     wait_for(lambda: any(container.name in path.read_text() for path in claims.glob("*.json")))
 
 
+def open_gate(machine, container):
+    await_adoption(machine, container)
+    (machine.directory / "gate").write_text("\n")
+
+
 def arguments(machine, *options, **more):
     seen = environment_of_job(machine, *options, **more)
     words = seen["GPUDIBS_DOCKER_ARGS"].split(" ")
@@ -73,6 +80,18 @@ def test_a_container_that_ends_by_itself_gets_no_signal(engine, cid):
     assert (job.err, engine.signals, cid.exists()) == ("", [], False)
 
 
+def test_the_container_of_a_nested_run_is_the_outer_jobs_too(machine, engine):
+    stem = machine.new_stem()
+    outer = "gpudibs", "run", "--gpu-ids=0", "--report", stem.with_suffix(".json"), "--"
+    job = engine.job(script=f"{GATE}; {POLITE}", prefix=outer)
+    open_gate(machine, container := engine.container(text="waiting"))
+    container.await_text("ready")
+    assert roles(machine) == ["job"]
+    job.send_signal(signal.SIGTERM)
+    assert (outcome(job), job.err) == ((3, "clean", []), "")
+    assert json.loads(stem.with_suffix(".json").read_text())["gpus"][0]["processes"]
+
+
 def test_another_container_is_an_intruder(machine, engine):
     job = engine.job()
     ours = engine.container()
@@ -86,10 +105,9 @@ def test_another_container_is_an_intruder(machine, engine):
 
 def test_a_stray_in_the_container_is_known_to_both_jobs(machine, engine):
     victim = machine.hold("--gpu-ids", 1)
-    script = f"mkfifo gate; echo waiting; read line < gate; {USE} --gpu 1 & wait"
+    script = f"{GATE}; {USE} --gpu 1 & wait"
     job = engine.job(script=script, run="docker run --device=nvidia1")
-    await_adoption(machine, engine.container(text="waiting"))
-    (machine.directory / "gate").write_text("\n")
+    open_gate(machine, engine.container(text="waiting"))
     lease = machine.status()["gpus"][0]["leases"][0]["id"]
     assert job.await_event("stray")["pid"] == victim.await_event("intruder")["pid"]
     victim.await_text(f"a stray from lease {lease}")
@@ -204,6 +222,20 @@ def test_where_proc_does_not_show_it_the_engine_is_asked(engine):
     job = engine.job(run=DETACHED, then="; read line", prefix=CONTAINER)
     container = engine.container()
     assert job.finish() == 0
+    assert (engine.signals, is_running(container.init)) == ([TERMINATED], False)
+
+
+@needs_root
+@pytest.mark.parametrize(("hidepid", "verdict"), [(0, "clean"), (2, "unverified")])
+def test_a_plain_user_owns_a_container_that_runs_as_root(engine, hidepid, verdict):
+    user = f"setpriv --reuid {ALICE} --regid {ALICE} --clear-groups"
+    line = f'mount -t proc -o hidepid={hidepid} proc /proc; exec {user} "$@"'
+    prefix = "unshare", "-m", "sh", "-ec", line, "sh"
+    job = engine.job("--on-intruder", "kill", run=DETACHED, then="; read line", prefix=prefix)
+    container = engine.container()
+    if hidepid:
+        job.await_event("unattributed")
+    assert outcome(job)[:2] == (0, verdict)
     assert (engine.signals, is_running(container.init)) == ([TERMINATED], False)
 
 

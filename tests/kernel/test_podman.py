@@ -75,7 +75,8 @@ def podman(machine, image, monkeypatch):
 
     def prepare(uid):
         home = Path("/tmp/alice" if uid else "/root")
-        options = {**as_user(uid), "env": {"HOME": str(home), "STORAGE_DRIVER": "vfs"}}
+        env = {"HOME": str(home), "XDG_CONFIG_HOME": f"{home}/.config", "STORAGE_DRIVER": "vfs"}
+        options = {**as_user(uid), "env": env}
         if not (home / "imported").exists():
             imported = machine.call("podman", "import", image, "tiny", **options)
             assert imported.returncode == 0, imported.err
