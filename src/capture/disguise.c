@@ -168,8 +168,9 @@ static json_t *mask_claim(struct disguise *disguise, const json_t *claim, const 
 {
 	static const char *const plain[] = { "id",	"version", "state",	  "order",
 					     "count",	"parent",  "since",	  "share_bytes",
-					     "watched", "pid",	   "start_ticks", "local" };
-	static const char *const gpus[] = { "wants", "busy", "gpus" };
+					     "watched", "pid",	   "start_ticks", "local",
+					     "short" };
+	static const char *const gpus[] = { "wants", "busy", "gpus", "full", "deferred" };
 	json_t *masked = json_object();
 
 	for (size_t i = 0; i < ARRAY_SIZE(plain); i++)

@@ -90,8 +90,28 @@ static struct pids mentioned_in(const json_t *capture)
 	return pids;
 }
 
-/* The nearest ancestor that is recorded too, or 0. */
-static pid_t parent_among(const struct pids *pids, const struct process *process)
+/* The root of the job that has claimed a container around the process with this @lineage, or 0. */
+static pid_t adopter_among(const json_t *claims, const struct process_list *lineage)
+{
+	struct containers containers = { 0 };
+	struct container_id id;
+
+	containers_of(lineage, &containers);
+	for (size_t i = 0; i < json_array_size(claims); i++) {
+		const json_t *claim = json_array_get(claims, i);
+
+		if (json_is_true(json_object_get(claim, "local")) &&
+		    container_parse_id(json_get_text(claim, "container"), &id) &&
+		    containers_have(&containers, &id))
+			return (pid_t)json_get_count(claim, "pid", INT32_MAX);
+	}
+	return 0;
+}
+
+/* The nearest ancestor that is recorded too. A stand-in has no container, so else its job's root.
+ */
+static pid_t parent_among(const struct pids *pids, const json_t *claims,
+			  const struct process *process)
 {
 	scoped(process_list_clear) struct process_list lineage = { 0 };
 	size_t at;
@@ -100,7 +120,7 @@ static pid_t parent_among(const struct pids *pids, const struct process *process
 	for (size_t i = 1; i < lineage.count; i++)
 		if (array_find(pids->all, pids->count, &lineage.refs[i].pid, compare_pid, &at))
 			return lineage.refs[i].pid;
-	return 0;
+	return adopter_among(claims, &lineage);
 }
 
 static bool is_node(const char *name)
@@ -147,7 +167,7 @@ static json_t *nodes_json(pid_t pid)
 	return take_ptr(&nodes);
 }
 
-static json_t *process_json(const struct pids *pids, pid_t pid)
+static json_t *process_json(const struct pids *pids, const json_t *claims, pid_t pid)
 {
 	struct process process;
 	struct identity is;
@@ -156,7 +176,7 @@ static json_t *process_json(const struct pids *pids, pid_t pid)
 		return NULL;
 	identity_read_beside(&process, &(struct identity){ .uid = UID_UNKNOWN }, &is);
 	return json_members({ "pid", json_pid(pid) },
-			    { "parent", json_pid(parent_among(pids, &process)) },
+			    { "parent", json_pid(parent_among(pids, claims, &process)) },
 			    { "start_ticks", json_reading(reading_of(process.ref.start_ticks)) },
 			    { "uid", json_integer(is.uid) }, { "name", json_text(is.name) },
 			    { "program", json_text(is.program) }, { "nodes", nodes_json(pid) });
@@ -164,6 +184,7 @@ static json_t *process_json(const struct pids *pids, pid_t pid)
 
 void record_processes(struct interview *interview, const void *data)
 {
+	const json_t *claims = json_object_get(data, "claims");
 	struct pids pids = mentioned_in(data);
 	char key[16];
 
@@ -171,7 +192,7 @@ void record_processes(struct interview *interview, const void *data)
 		text_format(key, "%d", pids.all[i]);
 		interview_change_topic(interview);
 		if (interview_ask(interview, key))
-			interview_answer(interview, key, process_json(&pids, pids.all[i]));
+			interview_answer(interview, key, process_json(&pids, claims, pids.all[i]));
 	}
 	free(pids.all);
 }

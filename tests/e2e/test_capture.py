@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from engine import Engine
 from guarding import CONTAINER, needs_container, needs_fdinfo
 from harness import (
     ALICE,
@@ -540,3 +541,15 @@ class TestRefusal:
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         assert result.returncode == REFUSED
         assert "leave out" in result.stderr
+
+
+@needs_container
+@needs_host
+def test_the_processes_of_a_jobs_container_replay_as_the_jobs(simulate):
+    machine = simulate("2xh100")
+    engine = Engine(machine)
+    engine.job()
+    container = engine.container()
+    wait_for(lambda: roles(machine.status()["gpus"][0]) == ["job"], "the adoption")
+    assert roles(assert_replays(machine)["gpus"][0]) == ["job"]
+    assert container.name[:12] not in capture(machine).read_text()
