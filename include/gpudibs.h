@@ -147,10 +147,13 @@ void gpudibs_request_free(struct gpudibs_request *request);
 
 #define GPUDIBS_ALL_GPUS (~0U)
 
-/* Each is like the option of gpudibs run that it names. NULL takes a text back. */
+/* Each is like the option of gpudibs run that it names. NULL takes a text back, and 0 a size. */
 int gpudibs_request_set_gpus(struct gpudibs_request *request, unsigned int count);
 int gpudibs_request_set_gpu_ids(struct gpudibs_request *request, const char *list);
 int gpudibs_request_set_vendor(struct gpudibs_request *request, const char *vendor);
+int gpudibs_request_set_model(struct gpudibs_request *request, const char *model);
+int gpudibs_request_set_min_memory(struct gpudibs_request *request, uint64_t bytes);
+int gpudibs_request_set_share(struct gpudibs_request *request, uint64_t bytes);
 int gpudibs_request_set_ignore_mask(struct gpudibs_request *request, int ignore);
 int gpudibs_request_set_export(struct gpudibs_request *request, const char *form);
 int gpudibs_request_set_note(struct gpudibs_request *request, const char *note);

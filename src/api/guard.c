@@ -54,6 +54,18 @@ static void tell(void *listener, const struct event *event)
 	flag_raise(guard->news_fd);
 }
 
+/* The lease has a line of its own, which is charged for the GPUs and the wait. */
+static void chronicle_guard(struct watchman *watchman)
+{
+	struct record *record = watchman->journal.record;
+	struct claim uncharged = watchman->claim;
+
+	uncharged.gpus = (struct gpu_set){ 0 };
+	record->waited_ns = 0;
+	chronicle_add(&watchman->state, "guard", &uncharged, record, watchman->command);
+	record->waited_ns = watchman->lease->waited_ns;
+}
+
 static void conclude(struct gpudibs_guard *guard)
 {
 	struct watchman *watchman = &guard->watchman;
@@ -62,8 +74,7 @@ static void conclude(struct gpudibs_guard *guard)
 	guard_break_off(&watchman->lookout.guard);
 	record->ended_ns = clock_now_ns();
 	if (watchman->lease)
-		chronicle_add(&watchman->state, "guard", &watchman->claim, record,
-			      watchman->command);
+		chronicle_guard(watchman);
 
 	scoped_json json_t *json =
 		report_to_json(record, watchman->claim.id, watchman->claim.note, watchman->command);

@@ -3,6 +3,7 @@
 #include "api/call.h"
 #include "api/snapshot.h"
 #include "api/waiter.h"
+#include "job/chronicle.h"
 #include "proc/errand.h"
 
 #define UPKEEP_NS (200 * MSEC)
@@ -53,6 +54,27 @@ static void end_upkeep(void *data)
 	lease_unreference(data);
 }
 
+static void chronicle(const struct gpudibs_lease *lease)
+{
+	scoped(record_free) struct record *record = lease->granted ? record_new() : NULL;
+	scoped_free char **command = identity_command(getpid());
+
+	if (!record)
+		return;
+	record->attempt = 1;
+	record->unguarded = true;
+	record->waited_ns = lease->waited_ns;
+	record->started_ns = lease->claim.order + lease->waited_ns;
+	record->started_wall_ns = lease->claim.since_wall_ns;
+	for (unsigned int i = 0; i < lease->gpus.count; i++) {
+		unsigned int gpu = lease->gpus.gpus[i];
+
+		record_add_gpu(record, &lease->held->machine, gpu);
+		record->accounts[gpu].total_bytes = lease->held->machine.gpus[gpu].total_bytes;
+	}
+	chronicle_add(&lease->held->state, "lease", &lease->claim, record, command);
+}
+
 static void give_back(struct gpudibs_lease *lease)
 {
 	{
@@ -72,6 +94,7 @@ void gpudibs_lease_release(struct gpudibs_lease *lease)
 		return;
 	flag_raise(lease->stop_fd);
 	pthread_mutex_lock(&lease->lock);
+	chronicle(lease);
 	give_back(lease);
 	pthread_mutex_unlock(&lease->lock);
 	errand_leave(lease->upkeep, clock_after(PARTING_NS));

@@ -28,6 +28,9 @@ struct request wish_to_request(const struct wish *wish)
 		.ids = *wish->ids ? wish->ids : NULL,
 		.vendor = *wish->vendor ? wish->vendor : NULL,
 		.ignore_mask = wish->ignore_mask,
+		.model = *wish->model ? wish->model : NULL,
+		.min_memory_bytes = wish->min_memory_bytes,
+		.share_bytes = wish->share_bytes,
 	};
 }
 
@@ -87,6 +90,41 @@ int gpudibs_request_set_vendor(struct gpudibs_request *request, const char *vend
 				   vendor);
 	text_set(request->wish.vendor, vendor ?: "");
 	return 0;
+}
+
+int gpudibs_request_set_model(struct gpudibs_request *request, const char *model)
+{
+	EDITING;
+
+	if (!request)
+		return failure_null();
+	if (model && (!*model || strlen(model) >= sizeof(request->wish.model)))
+		return failure_set(-EINVAL, "the model is %s; give part of a GPU's name, like H100",
+				   *model ? "too long" : "empty");
+	text_set(request->wish.model, model ?: "");
+	return 0;
+}
+
+static int set_size(uint64_t *size, uint64_t bytes)
+{
+	EDITING;
+
+	if (bytes && (bytes < MIB || bytes > INT64_MAX))
+		return failure_set(-EINVAL,
+				   "%llu bytes is no amount of GPU memory; give 1 MiB or more",
+				   (unsigned long long)bytes);
+	*size = bytes;
+	return 0;
+}
+
+int gpudibs_request_set_min_memory(struct gpudibs_request *request, uint64_t bytes)
+{
+	return request ? set_size(&request->wish.min_memory_bytes, bytes) : failure_null();
+}
+
+int gpudibs_request_set_share(struct gpudibs_request *request, uint64_t bytes)
+{
+	return request ? set_size(&request->wish.share_bytes, bytes) : failure_null();
 }
 
 int gpudibs_request_set_ignore_mask(struct gpudibs_request *request, int ignore)

@@ -9,8 +9,9 @@
 struct wish {
 	unsigned int count;
 	bool ignore_mask, for_children;
+	uint64_t min_memory_bytes, share_bytes;
 	enum mask_form form;
-	char ids[MASK_TEXT_MAX], vendor[16], note[CLAIM_NOTE_MAX];
+	char ids[MASK_TEXT_MAX], vendor[16], model[128], note[CLAIM_NOTE_MAX];
 	char tolerates[4096]; /* One rule to a line. */
 };
 

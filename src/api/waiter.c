@@ -68,7 +68,8 @@ static int pin(struct waiter *waiter, struct error *error)
 		return r;
 	for (unsigned int i = 0; i < gpus.count; i++)
 		text_add(&ids, "%s%s", i ? "," : "", machine->gpus[gpus.gpus[i]].is.id);
-	waiter->request = (struct request){ .ids = waiter->pinned_ids };
+	waiter->request.ids = waiter->pinned_ids;
+	waiter->request.count = 0;
 	return -EAGAIN;
 }
 

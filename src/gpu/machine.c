@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "proc/descriptors.h"
 
 struct slot {
 	unsigned int device;
@@ -47,6 +48,11 @@ int machine_open(struct machine_progress *progress, struct error *error, struct 
 	if (!machine)
 		return error_set(error, -ENOMEM, "out of memory");
 	machine->progress = progress;
+	/* A back end would take the lack for a lack of GPUs, and the rest would be renumbered. */
+	if (!descriptors_to_spare())
+		return error_set(
+			error, -EMFILE,
+			"too few descriptors are left to ask the GPU drivers; raise ulimit -n");
 
 	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++) {
 		int count = backends[vendor]->open(error, &machine->backends[vendor]);

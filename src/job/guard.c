@@ -177,6 +177,15 @@ static void prolong(struct visit *visit, struct reading memory_bytes)
 	}
 }
 
+/* The library guards sections that are shorter than that, and a living process is no artefact. */
+static bool is_in_doubt(const struct guard *guard, const struct scene *scene,
+			const struct visit *visit)
+{
+	return visit->kind == EVENT_UNATTRIBUTED && visit->last_ns - visit->first_ns < DOUBT_NS &&
+	       !(guard->family->deduces &&
+		 census_find(scene->census, visit->pid)->match == TENANT_KNOWN);
+}
+
 static void sight(struct guard *guard, const struct scene *scene, enum event_kind kind,
 		  const struct usage *usage)
 {
@@ -185,8 +194,7 @@ static void sight(struct guard *guard, const struct scene *scene, enum event_kin
 	if (!visit)
 		return;
 	visit->last_ns = scene->snapshot->taken_ns;
-	if (!visit->reported &&
-	    (kind != EVENT_UNATTRIBUTED || visit->last_ns - visit->first_ns >= DOUBT_NS))
+	if (!visit->reported && !is_in_doubt(guard, scene, visit))
 		report(guard, scene, visit, usage, kind == EVENT_TOLERATED);
 	prolong(visit, usage->memory_bytes);
 	if (visit->load_matters)

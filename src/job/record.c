@@ -51,7 +51,7 @@ enum verdict record_verdict(const struct record *record)
 {
 	if (record->reasons)
 		return record->reasons & DISTURBING ? VERDICT_DISTURBED : VERDICT_UNVERIFIED;
-	return record->gpus.count ? VERDICT_CLEAN : VERDICT_NONE;
+	return record->gpus.count && !record->unguarded ? VERDICT_CLEAN : VERDICT_NONE;
 }
 
 const char *verdict_name(enum verdict verdict)

@@ -53,6 +53,7 @@ struct record {
 	unsigned int exits_unknown;
 
 	struct gpu_list gpus;
+	bool unguarded;		    /* They were only leased, so there is no verdict. */
 	struct reading share_bytes; /* Its budget on each, if it shares them. */
 	unsigned int reasons;	    /* A bit for each kind of event that weighs on the verdict. */
 	int64_t longest_blind_ns;

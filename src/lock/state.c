@@ -29,6 +29,8 @@ static const char *remedy_for(int code)
 	case ENOTDIR:
 	case ELOOP:
 		return "see why a file or a link stands where a directory should";
+	case EFBIG:
+		return "raise ulimit -f";
 	case EMFILE:
 		return "raise ulimit -n";
 	default:

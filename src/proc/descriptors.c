@@ -129,3 +129,18 @@ int descriptors_include(pid_t pid, const char *name)
 	}
 	return 0;
 }
+
+bool descriptors_to_spare(void)
+{
+	int fds[12];
+	size_t count = 0;
+
+	while (count < ARRAY_SIZE(fds) && (fds[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
+		count++;
+
+	bool enough = count == ARRAY_SIZE(fds) || (errno != EMFILE && errno != ENFILE);
+
+	while (count)
+		close(fds[--count]);
+	return enough;
+}

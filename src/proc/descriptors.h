@@ -17,6 +17,9 @@ void descriptors_drop_inherited(void);
 /* For a helper after fork(): closes all but two, and points the standard three at /dev/null. */
 void descriptors_keep_only(int first_fd, int second_fd);
 
+/* Whether a dozen more could be opened. */
+bool descriptors_to_spare(void);
+
 /* Writes to an output that others share, and returns how much it took by @deadline_ns. */
 ssize_t descriptors_write_by(int fd, const char *data, size_t size, int64_t deadline_ns);
 

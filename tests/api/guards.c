@@ -109,6 +109,21 @@ static void an_unseen_orphan_is_never_called_an_intruder(void)
 	}
 }
 
+static void a_brief_guard_is_not_clean_beside_a_possible_orphan(void)
+{
+	pid_t job = spawn("/bin/true; exec gpudibs-sim use --gpu 0 --ready");
+	pid_t visitor = spawn("exec gpudibs-sim use --gpu 0 --ready");
+	struct gpudibs_guard *guard = start_guard("0", NULL, job);
+
+	expect_event(guard, "unattributed", 0, visitor);
+	gpudibs_guard_free(guard);
+	guard = start_guard("0", NULL, job);
+	expect(gpudibs_guard_stop(guard), GPUDIBS_VERDICT_UNVERIFIED);
+	gpudibs_guard_free(guard);
+	end_spawned(visitor);
+	end_spawned(job);
+}
+
 static void a_guard_stops_when_its_job_has_ended(void)
 {
 	pid_t job = spawn("exec gpudibs-sim use --gpu 0 --ready");
@@ -236,6 +251,7 @@ const struct trial guard_trials[] = {
 	TRIAL(our_own_tree_is_no_intruder, "2xh100,2xmi210"),
 	TRIAL(an_intruder_makes_the_descriptor_readable, "2xh100"),
 	TRIAL(an_unseen_orphan_is_never_called_an_intruder, "2xh100"),
+	TRIAL(a_brief_guard_is_not_clean_beside_a_possible_orphan, "2xh100"),
 	TRIAL(a_guard_stops_when_its_job_has_ended, "2xh100"),
 	TRIAL(a_stray_is_on_a_gpu_that_none_of_our_leases_has, "4xh100"),
 	TRIAL(a_hung_driver_costs_only_the_verdict, "2xh100"),

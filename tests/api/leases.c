@@ -114,6 +114,36 @@ static void a_wait_in_slices_keeps_its_place(void)
 	gpudibs_lease_release(second);
 }
 
+static void shares_are_packed_and_kept_to_their_budgets(void)
+{
+	struct gpudibs_lease *first, *second, *third;
+	struct gpudibs_request *request;
+	struct gpudibs_guard *guard;
+
+	expect(gpudibs_request_new(&request), 0);
+	expect(gpudibs_request_set_share(request, 10), -EINVAL);
+	expect(gpudibs_request_set_share(request, 512 * MIB), 0);
+	expect(gpudibs_request_set_model(request, "t4"), 0);
+	expect(gpudibs_lease_acquire(context, request, -1, &first), 0);
+	expect(gpudibs_lease_acquire(context, request, -1, &second), 0);
+	expect_text(gpudibs_gpu_get_name(gpudibs_lease_get_gpu(first, 0)), "T4");
+	expect(index_of(second, 0), index_of(first, 0));
+	expect(gpudibs_request_set_min_memory(request, 40960 * MIB), 0);
+	expect(gpudibs_lease_acquire(context, request, -1, &third), -ENODEV);
+	gpudibs_request_free(request);
+
+	expect(gpudibs_lease_export(first), 0);
+	expect(gpudibs_guard_start_on_lease(first, &guard), 0);
+
+	pid_t child = spawn("exec gpudibs-sim use --memory 2G --ready");
+
+	await(gpudibs_guard_get_verdict(guard) == GPUDIBS_VERDICT_DISTURBED);
+	gpudibs_guard_free(guard);
+	end_spawned(child);
+	gpudibs_lease_release(second);
+	gpudibs_lease_release(first);
+}
+
 static void *take_turns(void *data)
 {
 	atomic_int *holders = data;
@@ -249,6 +279,7 @@ const struct trial lease_trials[] = {
 	TRIAL(a_limit_on_file_size_is_an_error_and_no_signal, "1xh100"),
 	TRIAL(bad_requests_are_refused, "none"),
 	TRIAL(a_wait_in_slices_keeps_its_place, "1xh100"),
+	TRIAL(shares_are_packed_and_kept_to_their_budgets, "mixed"),
 	TRIAL(threads_never_share_a_gpu, "2xh100"),
 	TRIAL(a_fork_cannot_release_a_lease, "1xh100"),
 	TRIAL(a_fork_does_not_keep_a_dead_parents_lease, "1xh100"),

@@ -136,3 +136,10 @@ def test_an_amd_gpu_that_leaves_the_topology_is_lost(simulate):
     max(nodes.iterdir(), key=lambda node: int(node.name)).rename(nodes.parent / "gone")
     assert outcome(job) == BLIND
     assert [pick(event, "gpu") for event in reported(job, "blind")] == [(1,)]
+
+
+@pytest.mark.parametrize("limit", range(8, 22, 2))
+def test_a_lack_of_descriptors_is_never_a_lack_of_gpus(simulate, limit):
+    status = simulate("hybrid").call("prlimit", f"--nofile={limit}", "gpudibs", "status")
+    assert "no GPU" not in status.err
+    assert status.returncode == 1 or (status.out.count("H100"), status.out.count("MI210")) == (2, 2)

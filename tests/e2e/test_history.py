@@ -75,12 +75,12 @@ def test_a_watched_program_that_retitles_itself_gives_no_argument_away(machine):
     assert [pick(run, "kind program") for run in rows(machine)] == [("watch", "serve")]
 
 
-def test_a_guard_on_a_lease_is_recorded(machine, prefix):
+def test_a_library_lease_is_charged_once_and_its_guard_gives_the_verdict(machine, prefix):
     script = "import gpudibs\nwith gpudibs.lease(1) as lease, gpudibs.guard(lease): pass"
     env = {**package_variables(prefix), **loading_stand_ins(machine.env)}
     assert machine.call(sys.executable, "-c", script, env=env).returncode == 0
-    (run,) = rows(machine)
-    assert pick(run, "kind verdict") == ("guard", "clean") and run["gpus"][0]["share"] == 1
+    lines = {(*pick(run, "kind verdict"), run["gpus"][0]["share"]) for run in rows(machine)}
+    assert lines == {("lease", None, 1), ("guard", "clean", 0)}
 
 
 def test_a_nested_run_is_listed_but_not_charged(machine):
