@@ -67,13 +67,13 @@ def seconds(name: str, value: Duration | None) -> float:
     return result
 
 
-def size(value: int | str) -> int:
+def size(name: str, value: int | str) -> int:
     if isinstance(value, str):
         match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])i?)?b?", value.strip().lower())
         if not match:
-            raise UsageError(f"size takes bytes, or text such as '512M', not {value!r}")
+            raise UsageError(f"{name} takes bytes, or text such as '512M', not {value!r}")
         value = int(min(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "), 2**63))
-    return integer("size", value, 1, 2**63 - 1)
+    return integer(name, value, 1, 2**63 - 1)
 
 
 def integer(name: str, value: Any, least: int, most: int = INT_MAX) -> int:

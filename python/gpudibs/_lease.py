@@ -207,6 +207,9 @@ def lease(
     gpu_ids: GpuIds | None = None,
     wait: Duration | None = None,
     vendor: str | None = None,
+    model: str | None = None,
+    min_memory: int | str | None = None,
+    share: int | str | None = None,
     note: str | None = None,
     tolerate: str | Iterable[str] = (),
     ignore_mask: bool = False,
@@ -222,6 +225,8 @@ def lease(
     gpus: how many, or "all". By default those of an inherited mask, or else one.
     gpu_ids: which, as gpudibs status numbers or names them.
     wait: how long to queue before raising Timeout; by default for ever.
+    model, min_memory: only GPUs with this in their name, and with this much, such as "80G".
+    share: a budget of memory on one GPU, beside others who share it.
     uuids: put UUIDs in the variables, and not indices.
     export: False leaves this process alone, for programs that are given `Lease.environment`.
     quiet: do not say on standard error whom it is waiting for.
@@ -232,6 +237,9 @@ def lease(
         gpus=gpus,
         gpu_ids=gpu_ids,
         vendor=vendor,
+        model=model,
+        min_memory=min_memory,
+        share=share,
         note=note,
         tolerate=tolerate,
         ignore_mask=ignore_mask,

@@ -36,6 +36,9 @@ class Request:
         gpus: int | str | None = None,
         gpu_ids: GpuIds | None = None,
         vendor: str | None = None,
+        model: str | None = None,
+        min_memory: int | str | None = None,
+        share: int | str | None = None,
         note: str | None = None,
         tolerate: str | Iterable[str] = (),
         ignore_mask: bool = False,
@@ -52,6 +55,12 @@ class Request:
             self._apply("set_gpu_ids", _arguments.gpu_list(gpu_ids))
         if vendor is not None:
             self._apply("set_vendor", _arguments.text("vendor", vendor))
+        if model is not None:
+            self._apply("set_model", _arguments.text("model", model))
+        if min_memory is not None:
+            self._apply("set_min_memory", _arguments.size("min_memory", min_memory))
+        if share is not None:
+            self._apply("set_share", _arguments.size("share", share))
         if note is not None:
             self._apply("set_note", _arguments.text("note", note))
         for rule in _arguments.one_or_many(tolerate):

@@ -38,7 +38,7 @@ class Segment(mmap.mmap):
     _handle: Handle
 
     def __new__(cls, size: int | str) -> Segment:
-        size = _arguments.size(size)
+        size = _arguments.size("size", size)
         return cls._map(lambda out: library().gpudibs_shm_create(size, 0, out))
 
     def __init__(self, size: int | str) -> None:

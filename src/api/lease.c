@@ -64,7 +64,7 @@ static void chronicle(const struct gpudibs_lease *lease)
 	record->attempt = 1;
 	record->unguarded = true;
 	record->waited_ns = lease->waited_ns;
-	record->started_ns = lease->claim.order + lease->waited_ns;
+	record->started_ns = lease->enqueued_ns + lease->waited_ns;
 	record->started_wall_ns = lease->claim.since_wall_ns;
 	for (unsigned int i = 0; i < lease->gpus.count; i++) {
 		unsigned int gpu = lease->gpus.gpus[i];
@@ -129,6 +129,7 @@ int gpudibs_lease_enqueue(struct gpudibs_context *context, const struct gpudibs_
 		.heirloom.disown = disown,
 		.generation = fork_generation(),
 		.references = 1,
+		.enqueued_ns = clock_now_ns(),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	wish_copy(request, &lease->wish);
@@ -149,7 +150,7 @@ static int settle_in(struct gpudibs_lease *lease, struct error *error)
 	const struct lease *held = lease->held;
 
 	lease->claim = held->claim;
-	lease->waited_ns = clock_now_ns() - held->claim.order;
+	lease->waited_ns = clock_now_ns() - lease->enqueued_ns;
 	mask_compose(&held->machine, &lease->gpus, lease->wish.form, &lease->variables);
 	lease_compose(held, &lease->gpus, &lease->variables);
 	if (lease->variables.incomplete)

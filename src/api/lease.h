@@ -14,6 +14,7 @@ struct gpudibs_lease {
 	atomic_uint references; /* The caller's, the thread's, and each guard's. */
 	struct wish wish;
 	char id[CLAIM_ID_MAX];
+	int64_t enqueued_ns;
 
 	/* Set once, after which what follows never changes. */
 	atomic_bool granted;

@@ -66,6 +66,14 @@ struct gpu_set selector_match(const struct snapshot *snapshot, const char *item)
 	return found;
 }
 
+/* On some other machine. A test that names it is then skipped, and one with a slip is not. */
+static bool could_be_a_name(const char *item)
+{
+	const char *rest = text_after_nocase(item, "GPU-") ?: text_after_nocase(item, "MIG-");
+
+	return rest || text_after(item, "pci-") || !item[strspn(item, "0123456789abcdefABCDEF:.-")];
+}
+
 static int resolve_item(const struct snapshot *snapshot, const char *item, struct error *error,
 			struct gpu_set *ret)
 {
@@ -87,7 +95,7 @@ static int resolve_item(const struct snapshot *snapshot, const char *item, struc
 	}
 
 	if (gpu_set_count(found) == 0)
-		return error_set(error, -ENODEV,
+		return error_set(error, could_be_a_name(item) ? -ENODEV : -EINVAL,
 				 "no GPU is called '%s'; give indices, UUIDs or PCI addresses as "
 				 "gpudibs status --json shows them, with commas between",
 				 item);

@@ -88,7 +88,7 @@ int tolerance_add(struct tolerance *tolerance, const char *rule, struct error *e
 	if (!*name || (name != rule && !name[strspn(name, "*")]))
 		return error_set(
 			error, -EINVAL,
-			"it needs a program's name, user:USER, pid:PID, memory:SIZE or none");
+			"a rule needs a program's name, user:USER, pid:PID, memory:SIZE or none");
 	return add_rule(tolerance, name, UID_UNKNOWN, 0, error);
 }
 

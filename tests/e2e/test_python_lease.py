@@ -168,3 +168,16 @@ def test_a_lost_lease_is_a_warning(python):
         script.send_signal(signal.SIGCONT)
     machine.finish(script, quiet=False)
     assert "IsolationWarning: lost the lease on GPU 0" in script.err
+
+
+def test_it_can_choose_by_model_and_memory_and_share(python):
+    python("mixed").run("""
+        with gpudibs.lease(model="t4", share="4G") as lease:
+            assert "T4" in lease.gpus[0].name and lease.gpus[0].leases[0].share_bytes == 4 << 30
+        with raises(gpudibs.Unavailable, "min_memory="):
+            gpudibs.lease(min_memory="1T")
+        with raises(gpudibs.UsageError, "1 MiB"):
+            gpudibs.lease(share=10)
+        with raises(gpudibs.UsageError, "cuda:0"):
+            gpudibs.lease(gpu_ids="cuda:0")
+    """)
