@@ -20,6 +20,8 @@ def smi(machine, *options):
 def test_status_agrees_with_rocm_smi(machine):
     visitor = machine.visit("context allocate fill ready hold")
     gpu = machine.status()["gpus"][0]
+    if gpu["memory_used_bytes"] is None:
+        pytest.skip("the driver gives no used memory for a partition")
     cards = smi(machine, "--showbus", "--showmeminfo", "vram").values()
     card = next(card for card in cards if card["PCI Bus"].lower() == gpu["pci"])
     assert gpu["memory_total_bytes"] == int(card["VRAM Total Memory (B)"])

@@ -40,7 +40,8 @@ def test_a_fenced_job_has_its_gpu_alone_though_it_drops_the_mask(machine, user):
     assert job.returncode == 0, job.err
     assert outcome(job) == (0, "clean", [])
     assert job.out.split()[0] == "1" and job.out.split()[1] == (gpu["uuid"] or job.out.split()[1])
-    assert machine.is_apu() or job.report["gpus"][0]["peak_memory_bytes"] > GIB
+    peak = max(process["peak_memory_bytes"] for process in job.report["gpus"][0]["processes"])
+    assert machine.is_apu() or peak > GIB
 
 
 def test_a_fenced_job_with_no_gpu_cannot_get_one(machine, user):

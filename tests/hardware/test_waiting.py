@@ -24,4 +24,6 @@ def test_the_gpu_of_a_killed_wrapper_is_drained_for_the_next_job(machine):
     first.kill()
     assert outcome(second) == (0, "clean", [])
     gpu = json.loads(second.out)["gpus"][0]
-    assert but_the_desktop(gpu["processes"]) == [] and gpu["memory_used_bytes"] < GIB
+    assert but_the_desktop(gpu["processes"]) == []
+    # An MI300's partition has no such figure.
+    assert gpu["memory_used_bytes"] is None or gpu["memory_used_bytes"] < GIB
