@@ -3,6 +3,7 @@
 #include "api/call.h"
 #include "api/context.h"
 #include "lock/limits.h"
+#include "lock/reservation_idle.h"
 #include "lock/status_json.h"
 
 static struct gpudibs_process *box_gpu(const struct scene *scene, unsigned int index,
@@ -66,7 +67,7 @@ int snapshot_box(const struct snapshot *machine, const char *state_path, struct 
 
 	if (r < 0)
 		return r;
-	r = board_read(&board, &state, machine, false);
+	r = idle_read_board(&board, &state, machine, &census);
 	if (r < 0)
 		return state_fail(&state, error, r);
 	board.offline = limits_offline_now(machine);

@@ -51,6 +51,17 @@ struct reading file_read_field(int dir_fd, const char *path, const char *key)
 	return parse_field(content, key);
 }
 
+int file_open_untrusted(int dir_fd, const char *name, int access, mode_t type,
+			struct stat *ret_stat)
+{
+	scoped_fd int fd =
+		openat(dir_fd, name, access | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+
+	if (fd < 0 || fstat(fd, ret_stat) < 0)
+		return -errno;
+	return (ret_stat->st_mode & S_IFMT) == type ? take_fd(&fd) : -EINVAL;
+}
+
 int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
 			char **ret)
 {
@@ -60,14 +71,11 @@ int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct s
 int file_read_untrusted_bytes(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
 			      char **ret, size_t *ret_length)
 {
-	const int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
-	scoped_fd int fd = openat(dir_fd, name, flags);
-	struct stat status;
+	struct stat status = { 0 };
+	scoped_fd int fd = file_open_untrusted(dir_fd, name, O_RDONLY, S_IFREG, &status);
 
-	if (fd < 0 || fstat(fd, &status) < 0)
-		return -errno;
-	if (!S_ISREG(status.st_mode))
-		return -EINVAL;
+	if (fd < 0)
+		return fd;
 	if ((uint64_t)status.st_size > max_bytes)
 		return -EFBIG;
 
@@ -102,11 +110,16 @@ int file_write_all(int fd, const char *data, size_t size)
 
 int file_publish(int dir_fd, const char *name, const char *content)
 {
+	return file_publish_bytes(dir_fd, name, content, strlen(content), 0644);
+}
+
+int file_publish_bytes(int dir_fd, const char *name, const void *data, size_t size, mode_t mode)
+{
 	char temporary[TEMPORARY_NAME_MAX];
 	struct rlimit limit;
 
 	/* Or there would be a SIGXFSZ, which ends a program that uses the library. */
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && strlen(content) > limit.rlim_cur)
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
 		return -EFBIG;
 	file_temporary_name(temporary);
 
@@ -115,9 +128,9 @@ int file_publish(int dir_fd, const char *name, const char *content)
 	if (fd < 0)
 		return -errno;
 
-	int r = file_write_all(fd, content, strlen(content));
+	int r = file_write_all(fd, data, size);
 
-	if (r == 0 && (fchmod(fd, 0644) < 0 || renameat(dir_fd, temporary, dir_fd, name) < 0))
+	if (r == 0 && (fchmod(fd, mode) < 0 || renameat(dir_fd, temporary, dir_fd, name) < 0))
 		r = -errno;
 	if (r < 0)
 		unlinkat(dir_fd, temporary, 0);

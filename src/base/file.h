@@ -16,6 +16,10 @@ int file_read_number(int dir_fd, const char *path, uint64_t *ret);
 /* The number after @key at the start of a line, as in "oom_kill 3" or "MemTotal: 16 kB". */
 struct reading file_read_field(int dir_fd, const char *path, const char *key);
 
+/* Opens what anyone may have planted, if it is of @type: it follows no link and never waits. */
+int file_open_untrusted(int dir_fd, const char *name, int access, mode_t type,
+			struct stat *ret_stat);
+
 /* Reads a file that anyone may have planted: no link, pipe or device, and at most @max_bytes. */
 int file_read_untrusted(int dir_fd, const char *name, size_t max_bytes, struct stat *ret_stat,
 			char **ret);
@@ -28,6 +32,7 @@ int file_write_all(int fd, const char *data, size_t size);
 
 /* Replaces @name by rename. Everyone can read the result, whatever the umask. */
 int file_publish(int dir_fd, const char *name, const char *content);
+int file_publish_bytes(int dir_fd, const char *name, const void *data, size_t size, mode_t mode);
 
 /* Sets errno on failure, as opendir() does. */
 DIR *file_open_dir(int dir_fd, const char *path);

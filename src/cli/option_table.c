@@ -302,7 +302,7 @@ SETTER(take_fence, policy.fence = true)
 SETTER(take_capture, capture = value)
 SETTER(take_model, request.model = value)
 SETTER(take_cidfile, cidfile = value)
-SETTER(take_extend, extend = value)
+SETTER(take_extend, extend = value ?: "")
 SETTER(take_queued, queued = true)
 SETTER(take_since, since = value)
 SETTER(take_csv, csv = true)
@@ -314,7 +314,7 @@ const struct option_spec option_table[] = {
 	{ "pid", "PID", FOR_WATCH, take_pid, "the job's first process", 0 },
 	{ "for", "DURATION", FOR_RESERVE, take_for, "how long to hold the GPUs", 0 },
 	{ "idle", "DURATION", FOR_RESERVE, take_idle, "give them up once unused for this long", 0 },
-	{ "extend", "ID", FOR_RESERVE, take_extend, "prolong this reservation instead", 0 },
+	{ "extend", "[=ID]", FOR_RESERVE, take_extend, "prolong this reservation instead", 0 },
 	{ "queued", NULL, FOR_RELEASE, take_queued, "cancel all your waiters", 0 },
 	{ "gpus", "N|all|none", FOR_RUN | FOR_RESERVE, take_gpus,
 	  "how many (those of an inherited mask, or 1)", 0 },

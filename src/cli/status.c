@@ -3,6 +3,7 @@
 #include "gpu/sampler.h"
 #include "job/say.h"
 #include "lock/limits.h"
+#include "lock/reservation_idle.h"
 #include "lock/status_json.h"
 
 #define EXIT_WAIT_NS (100 * MSEC)
@@ -45,7 +46,7 @@ static int survey(struct sampler *sampler, bool as_json, struct error *error)
 	pid_t leaving = sampler_hand_over(sampler);
 
 	census_update(&census, snapshot);
-	r = board_read(&board, &state, snapshot, false);
+	r = idle_read_board(&board, &state, snapshot, &census);
 	board.offline = limits_offline_now(snapshot);
 	r = r < 0 ? state_fail(&state, error, r)
 		  : print(&(struct scene){ snapshot, &census, &board, &defaults }, as_json, error);

@@ -4,6 +4,7 @@
 #include "cli/page.h"
 #include "cli/status_view.h"
 #include "job/event.h"
+#include "lock/reservation.h"
 #include "lock/share.h"
 
 #define LINE_BYTES 1024
@@ -38,6 +39,12 @@ static void print_claim(struct table *table, const char *heading, const struct p
 	if (claim->since_wall_ns)
 		text_add(&tail, ", %s",
 			 format_duration(later(0, clock_wall_ns() - claim->since_wall_ns)).text);
+	if (claim_is_reservation(claim)) {
+		text_add(&tail, ", reserved ");
+		reservation_describe(claim, &tail);
+	}
+	if (claim->idle_ns)
+		text_add(&tail, " or %s idle", format_duration(claim->idle_ns).text);
 	if (posting_pid(posting))
 		text_add(&tail, ", pid %d", posting_pid(posting));
 	if (*claim->parent)

@@ -4,6 +4,7 @@
 #include "cli/setup.h"
 #include "job/obstacles.h"
 #include "job/say.h"
+#include "lock/reservation.h"
 #include "proc/signals.h"
 
 #define MESSAGE_MAX 3072
@@ -83,6 +84,10 @@ static int stand_in_line(struct queue *queue, struct run *run, int64_t wait_ns)
 			return -signal;
 	}
 	run->waited_aloud |= *narrator.gist != '\0';
+	if (r == -ECANCELED) {
+		say(TONE_PLAIN, "%s", error.text);
+		return EXIT_NOT_GRANTED;
+	}
 	return r < 0 ? setup_fail(&error) : 0;
 }
 
@@ -134,6 +139,20 @@ static void say_caveats(const struct queue *queue, const struct run *run)
 	setup_warn_of_container(&queue->lease->machine, gpu_list_to_set(&queue->granted));
 }
 
+/* Nothing else tells a shell that its reservation is over. */
+static void say_lapse(const struct claim *claim)
+{
+	const char *id = getenv(RESERVATION_VARIABLE) ?: "";
+
+	if (*id && !*claim->parent && !claim->reserves &&
+	    strcmp(id, getenv(LEASE_VARIABLE) ?: "") == 0)
+		say_in_passing(
+			TONE_DOUBT,
+			"reservation %s has ended or is not yours, so this run took its turn "
+			"with everyone else",
+			id);
+}
+
 int wait_for_gpus(struct run *run, const struct options *options)
 {
 	scoped(queue_leave) struct queue queue;
@@ -148,8 +167,10 @@ int wait_for_gpus(struct run *run, const struct options *options)
 	run->record->waited_ns = clock_now_ns() - joined_ns;
 	for (unsigned int i = 0; i < queue.granted.count; i++)
 		record_add_gpu(run->record, &run->lease->machine, queue.granted.gpus[i]);
-	if (run->record->attempt == 1)
+	if (run->record->attempt == 1) {
+		say_lapse(&run->lease->claim);
 		say_caveats(&queue, run);
+	}
 	return 0;
 }
 

@@ -276,6 +276,10 @@ static bool outer_lease_allows(const struct guard *guard, const struct scene *sc
 	const struct posting *its =
 		board_run_of_tenant(scene->board, census_find(scene->census, usage->pid));
 
+	/* Even once it has run out: an expiry makes no intruder of its owner. */
+	if (guard->claim->in_reservation && !its &&
+	    census_find(scene->census, usage->pid)->is.uid == geteuid())
+		return true;
 	return *guard->claim->parent && (its ? board_draws_from(scene->board, guard->claim, its)
 					     : role_of(scene, usage) == ROLE_TOLERATED);
 }

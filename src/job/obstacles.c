@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "job/event.h"
 #include "lock/backfill.h"
+#include "lock/reservation.h"
 
 /* Of each sort; gpudibs status has the rest. */
 #define NAMED_MAX 8
@@ -35,6 +36,10 @@ void obstacles_describe_claim(const struct posting *posting, bool figures, struc
 		text_add(text, ", %s",
 			 format_duration(later(0, clock_wall_ns() - posting->claim.since_wall_ns))
 				 .text);
+	if (claim_is_reservation(&posting->claim)) {
+		text_add(text, ", reserved ");
+		reservation_describe(&posting->claim, text);
+	}
 }
 
 static void tell_claim(const struct telling *telling, const struct posting *posting)

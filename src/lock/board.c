@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/scoped.h"
 #include "lock/pulse.h"
+#include "lock/reservation.h"
+#include "lock/reservation_idle.h"
 
 /* A waiter beats once a second. */
 #define STALE_NS (3 * SEC)
@@ -29,6 +31,7 @@ struct claim_files board_files(const char *id)
 
 	text_format(files.json, "%s.json", id);
 	text_format(files.pipe, "%s.pipe", id);
+	text_format(files.idle, "%s.idle", id);
 	return files;
 }
 
@@ -52,6 +55,13 @@ static bool is_shortage(int r)
 	return r == -EMFILE || r == -ENFILE || r == -ENOMEM;
 }
 
+static int64_t time_left_ns(const struct scan *scan, const struct posting *posting)
+{
+	int64_t left_ns = reservation_left_ns(&posting->claim, scan->boot_id);
+
+	return left_ns > 0 && idle_has_ended(scan->dir_fd, posting) ? 0 : left_ns;
+}
+
 /* Returns whether the claim is live. The pipe comes first: any later news will replace it. */
 static int read_posting(const struct scan *scan, const char *id, struct posting *ret)
 {
@@ -68,21 +78,29 @@ static int read_posting(const struct scan *scan, const char *id, struct posting 
 	bool parsed = r == 0 && claim_parse(text, scan->machine, &ret->claim) == 0;
 	bool alive = pulse_fd >= 0 && pipe.st_uid == file.st_uid;
 
-	if (!alive && !(parsed && ret->claim.expires_wall_ns > clock_wall_ns())) {
+	text_set(ret->claim.id, id);
+	ret->uid = file.st_uid;
+
+	int64_t left_ns = parsed ? time_left_ns(scan, ret) : 0;
+
+	if (!alive && left_ns <= 0) {
 		int64_t least_age_ns = pulse == -EOWNERDEAD ? 0 : LITTER_NS;
 
 		if (pulse < 0) {
 			remove_own(scan, files.json, least_age_ns);
 			remove_own(scan, files.pipe, least_age_ns);
+			remove_own(scan, files.idle, least_age_ns);
 		}
 		return false;
 	}
 	if (!parsed)
 		return false;
 
-	text_set(ret->claim.id, id);
-	ret->uid = file.st_uid;
-	ret->pulse_inode = alive ? pipe.st_ino : 0;
+	ret->ends_ns = left_ns > 0 ? clock_after(left_ns) : NEVER;
+	/* The clock has been set back since, so it ends at an earlier time of day. */
+	if (left_ns > 0 && ret->claim.expires_wall_ns - clock_wall_ns() - left_ns > SEC)
+		ret->claim.expires_wall_ns = clock_wall_ns() + left_ns;
+	ret->pulse_inode = alive || pulse == -EOWNERDEAD ? pipe.st_ino : 0;
 	ret->local = ret->claim.pid_namespace == scan->pid_namespace &&
 		     strcmp(ret->claim.boot_id, scan->boot_id) == 0;
 	ret->stale = ret->claim.state == CLAIM_WAITING &&
@@ -155,7 +173,8 @@ void board_clear(struct board *board)
 int board_follow(const struct state *state, const struct posting *posting)
 {
 	struct stat pipe;
-	scoped_fd int fd = pulse_feel(state->claims_fd, board_files(posting->claim.id).pipe, &pipe);
+	scoped_fd int fd = (claim_is_reservation(&posting->claim) ? pulse_await : pulse_feel)(
+		state->claims_fd, board_files(posting->claim.id).pipe, &pipe);
 
 	if (fd < 0)
 		return fd;
@@ -186,6 +205,13 @@ bool board_draws_from(const struct board *board, const struct claim *inner,
 	for (size_t depth = 0; parent && parent != outer && depth < board->count; depth++)
 		parent = board_find_lease(board, parent->claim.parent);
 	return parent == outer;
+}
+
+const struct posting *board_reserved_for(const struct board *board, unsigned int gpu, uid_t uid)
+{
+	const struct posting *holder = board_holder(board, gpu);
+
+	return holder && claim_is_reservation(&holder->claim) && holder->uid == uid ? holder : NULL;
 }
 
 const struct posting *board_holder(const struct board *board, unsigned int gpu)

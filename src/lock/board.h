@@ -11,6 +11,7 @@ struct posting {
 	bool local; /* Its pid means something to us. */
 	bool stale; /* A waiter that is stopped or stuck, and so is passed over. */
 	ino_t pulse_inode;
+	int64_t ends_ns; /* When a reservation runs out, by the monotonic clock; else NEVER. */
 };
 
 /* 0 if it is another PID namespace's. */
@@ -30,7 +31,7 @@ struct board {
 	     (posting) && (posting) < (board)->postings + (board)->count; (posting)++)
 
 struct claim_files {
-	char json[CLAIM_ID_MAX + 8], pipe[CLAIM_ID_MAX + 8];
+	char json[CLAIM_ID_MAX + 8], pipe[CLAIM_ID_MAX + 8], idle[CLAIM_ID_MAX + 8];
 };
 
 struct claim_files board_files(const char *id);
@@ -51,6 +52,9 @@ const struct posting *board_find_lease(const struct board *board, const char *id
 /* Whether @inner is inside @outer, at any depth. */
 bool board_draws_from(const struct board *board, const struct claim *inner,
 		      const struct posting *outer);
+
+/* The reservation on @gpu, if it is @uid's; or NULL. */
+const struct posting *board_reserved_for(const struct board *board, unsigned int gpu, uid_t uid);
 
 /* The outermost lease on @gpu, or NULL. */
 const struct posting *board_holder(const struct board *board, unsigned int gpu);

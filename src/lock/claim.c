@@ -62,6 +62,9 @@ int claim_parse(const char *text, const struct snapshot *machine, struct claim *
 		.brief = json_is_true(json_object_get(json, "short")),
 		.share_bytes = { share_bytes > 0, (uint64_t)share_bytes },
 		.expires_wall_ns = parse_time(json, "expires"),
+		.expires_boot_ns = json_get_count(json, "expires_boot_ns", INT64_MAX),
+		.idle_ns = json_get_count(json, "idle_ns", INT64_MAX),
+		.cancellable = json_is_true(json_object_get(json, "cancellable")),
 		.root.pid = (pid_t)json_get_count(json, "pid", INT32_MAX),
 		.root.start_ticks = (uint64_t)json_get_count(json, "start_ticks", INT64_MAX),
 		.watched = json_is_true(json_object_get(json, "watched")),
@@ -75,6 +78,11 @@ int claim_parse(const char *text, const struct snapshot *machine, struct claim *
 	text_set(ret->note, json_get_text(json, "note"));
 	text_set(ret->tolerates, json_get_text(json, "tolerates"));
 	return 0;
+}
+
+static json_t *span_or_null(int64_t ns)
+{
+	return ns ? json_integer(ns) : json_null();
 }
 
 char *claim_render(const struct claim *claim, const struct snapshot *machine)
@@ -94,6 +102,9 @@ char *claim_render(const struct claim *claim, const struct snapshot *machine)
 		{ "group", json_text_or_null(claim->group) },
 		{ "share_bytes", json_reading(claim->share_bytes) },
 		{ "expires", json_timestamp(claim->expires_wall_ns) },
+		{ "expires_boot_ns", span_or_null(claim->expires_boot_ns) },
+		{ "idle_ns", span_or_null(claim->idle_ns) },
+		{ "cancellable", json_boolean(claim->cancellable) },
 		{ "boot_id", json_text_or_null(claim->boot_id) },
 		{ "pid", json_pid(claim->root.pid) },
 		{ "start_ticks", json_reading(reading_of(claim->root.start_ticks)) },

@@ -35,7 +35,14 @@ struct claim {
 	char group[CLAIM_ID_MAX];   /* Claims of one group hold their GPUs together. */
 	struct reading share_bytes; /* Its budget on each GPU, if it shares them. */
 	int64_t expires_wall_ns;    /* If set, it needs no process until then. */
+	int64_t expires_boot_ns;    /* The same moment, by a clock that nobody can set. */
+	int64_t idle_ns; /* If set, it also ends once it has been unused for this long. */
 	char boot_id[BOOT_ID_MAX];
+	bool cancellable; /* It listens to its pipe while it waits. */
+
+	/* Known only to its owner. */
+	bool reserves;	     /* It is to become a reservation, and so is inside no lease. */
+	bool in_reservation; /* That is what @parent is, or was. */
 
 	struct process_ref root; /* The job is this process and its descendants. */
 	bool watched;		 /* That job was not started by us, and no run draws from it. */
@@ -49,6 +56,11 @@ struct claim {
 /* GPUs are ids in the file, and indices into @machine here. Those that it lacks are dropped. */
 int claim_parse(const char *text, const struct snapshot *machine, struct claim *ret);
 char *claim_render(const struct claim *claim, const struct snapshot *machine);
+
+static inline bool claim_is_reservation(const struct claim *claim)
+{
+	return claim->state == CLAIM_HELD && claim->expires_wall_ns;
+}
 
 static inline bool claim_precedes(const struct claim *a, const struct claim *b)
 {

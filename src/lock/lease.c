@@ -7,6 +7,7 @@
 #include "base/scoped.h"
 #include "lock/pulse.h"
 #include "lock/quota.h"
+#include "lock/reservation.h"
 #include "lock/slot.h"
 
 int lease_new(struct process_ref root, const char *note, const char *tolerates, struct error *error,
@@ -26,6 +27,7 @@ int lease_new(struct process_ref root, const char *note, const char *tolerates, 
 		lease->slot_fds[gpu] = -1;
 
 	lease->claim.root = root;
+	lease->claim.cancellable = true;
 	lease->claim.pid_namespace = process_namespace();
 	file_random_name(lease->claim.id);
 	process_boot_id(lease->claim.boot_id);
@@ -50,6 +52,7 @@ static int renew_pulse(struct lease *lease, const char *name)
 
 	if (fd < 0)
 		return fd;
+	pulse_listen(lease->pulse_fd, lease->cancelled_by, sizeof(lease->cancelled_by));
 	pulse_stop(&lease->pulse_fd);
 	lease->pulse_fd = fd;
 	return 0;
@@ -238,7 +241,10 @@ void lease_release(struct lease *lease)
 		unlinkat(lease->state.claims_fd, files.json, 0);
 		unlinkat(lease->state.claims_fd, files.pipe, 0);
 	}
+	if (lease->pulse_fd >= 0 && lease->claim.idle_ns)
+		unlinkat(lease->state.claims_fd, files.idle, 0);
 	pulse_stop(&lease->pulse_fd);
+	*lease->cancelled_by = '\0';
 	lease->claim.state = CLAIM_WAITING;
 	lease->claim.gpus = (struct gpu_set){ 0 };
 }
@@ -297,10 +303,20 @@ void lease_compose(const struct lease *lease, const struct gpu_list *gpus,
 	lease_compose_docker(lease, gpus, MASK_DEFAULT, NULL, NULL, variables);
 }
 
+/* A shell keeps a reservation's id after its end, when anyone may put up a claim by that name. */
+static const struct posting *find_named(const struct board *board, const char *id)
+{
+	const struct posting *named = board_find_lease(board, id);
+	bool personal = named && (claim_is_reservation(&named->claim) ||
+				  strcmp(id, getenv(RESERVATION_VARIABLE) ?: "") == 0);
+
+	return personal && named->uid != geteuid() ? NULL : named;
+}
+
 const struct posting *lease_find_outer(const struct board *board, const char *id, pid_t pid)
 {
 	scoped(process_list_clear) struct process_list lineage = { 0 };
-	const struct posting *named = board_find_lease(board, id ?: "");
+	const struct posting *named = find_named(board, id ?: "");
 	struct process process;
 
 	if (!board->count || process_read(pid, &process) < 0 ||

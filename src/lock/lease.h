@@ -11,7 +11,8 @@
 struct lease {
 	struct state state;
 	struct claim claim;
-	int pulse_fd; /* Negative while nothing is published. */
+	int pulse_fd;			  /* Negative while nothing is published. */
+	char cancelled_by[USER_NAME_MAX]; /* Empty unless a word has come down that pipe. */
 	int slot_fds[GPU_MAX];
 	struct snapshot machine; /* Gives meaning to the indices. */
 };

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <sys/stat.h>
+#include <sys/types.h>
 
 /* Puts a new pipe at @name and returns the owner's end. Closing an older one wakes its sleepers. */
 int pulse_start(int dir_fd, const char *name);
@@ -20,3 +21,16 @@ void pulse_stop(int *fd);
  * Fails with EOWNERDEAD if it died, and with ENOENT if it left or there is no such pipe.
  */
 int pulse_feel(int dir_fd, const char *name, struct stat *ret_stat);
+
+/* The same descriptor for a pipe that nobody holds open. It wakes when a pulse_reach() is closed.
+ */
+int pulse_await(int dir_fd, const char *name, struct stat *ret_stat);
+
+/* Opens the pipe for writing, if it is @owner's and has no other name. */
+int pulse_reach(int dir_fd, const char *name, uid_t owner);
+
+/* Leaves @word there for the owner. To everyone else the claim is gone from then on. */
+int pulse_tell(int fd, const char *word);
+
+/* Puts such a word in @buffer, which is left as it is if there is none. */
+void pulse_listen(int fd, char *buffer, size_t size);

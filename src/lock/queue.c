@@ -2,8 +2,10 @@
 
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "lock/cancel.h"
 #include "lock/inventory.h"
 #include "lock/pulse.h"
+#include "lock/reservation_idle.h"
 #include "lock/turns.h"
 #include "lock/vacancy.h"
 
@@ -161,8 +163,11 @@ static int survey(struct queue *queue, struct error *error)
 		return state_fail(&lease->state, error, r);
 
 	const struct posting *outer =
-		lease_find_outer(&queue->board, getenv(LEASE_VARIABLE), getpid());
+		lease->claim.reserves
+			? NULL
+			: lease_find_outer(&queue->board, getenv(LEASE_VARIABLE), getpid());
 
+	lease->claim.in_reservation = outer && claim_is_reservation(&outer->claim);
 	text_set(lease->claim.parent, outer ? outer->claim.id : "");
 	queue->demand = (struct demand){ 0 };
 	if (lease->machine.gpu_count)
@@ -258,6 +263,7 @@ static void plan_sleep(struct queue *queue)
 	} else {
 		queue->turn_ns = clock_after(queue->vigil.waiters_only ? idle_ns : BEAT_NS);
 	}
+	queue->turn_ns = earlier(queue->turn_ns, queue->vigil.expiry_ns);
 }
 
 static bool must_look(const struct queue *queue)
@@ -335,9 +341,6 @@ static struct vacancy assess(struct queue *queue)
 {
 	struct gpu_set released = gpu_set_minus(within_reach(queue), queue->ours_when_asked);
 	struct scene scene = queue_scene(queue);
-
-	census_update(&queue->census, scene.snapshot);
-
 	const struct claim *own = &queue->lease->claim;
 	struct gpu_set gpus = gpu_set_minus(eligible(queue), queue->standing.held);
 	struct vacancy vacancy = claim_is_share(own)
@@ -394,6 +397,15 @@ static int try_to_take(struct queue *queue, struct error *error)
 	return -EAGAIN;
 }
 
+/* Whoever looks at the GPUs may find that a reservation has been idle for too long. */
+static int judge_reservations(struct queue *queue, struct error *error)
+{
+	struct scene scene = queue_scene(queue);
+
+	census_update(&queue->census, scene.snapshot);
+	return idle_judge(&queue->lease->state, &scene) ? survey(queue, error) : 0;
+}
+
 static int finish_turn(struct queue *queue, struct error *error)
 {
 	struct lease *lease = queue->lease;
@@ -405,7 +417,7 @@ static int finish_turn(struct queue *queue, struct error *error)
 	queue->answered = queue->looked = true;
 	queue->driver_fault.text[0] = '\0';
 
-	int r = mend(queue, error) ?: survey(queue, error);
+	int r = mend(queue, error) ?: survey(queue, error) ?: judge_reservations(queue, error);
 
 	if (r < 0 || !queue->demand.count)
 		return r;
@@ -464,20 +476,21 @@ int queue_advance(struct queue *queue, struct error *error)
 
 	if (r < 0)
 		return r;
-	r = take_turn(queue, error);
-
+	r = cancel_heed(queue->lease, error) ?: take_turn(queue, error);
+	r = cancel_heed(queue->lease, error) ?: r;
 	/* The directory may be deleted in the middle of a turn. */
 	return r == -ENOENT ? mend(queue, error) ?: r : r;
 }
 
 bool queue_sleep(struct queue *queue, int wake_fd, int64_t deadline_ns)
 {
-	struct pollfd fds[2 + GPU_MAX] = { { wake_fd, POLLIN, 0 } };
+	struct pollfd fds[3 + GPU_MAX] = { { wake_fd, POLLIN, 0 } };
 	int64_t answer_ns = sampler_prepare(queue->sampler, &fds[1]);
 	int64_t work_ns = sampler_busy(queue->sampler) ? answer_ns : queue->turn_ns;
 
 	memcpy(fds + 2, queue->vigil.fds, queue->vigil.count * sizeof(*fds));
-	clock_poll(fds, 2 + queue->vigil.count,
+	fds[2 + queue->vigil.count] = (struct pollfd){ queue->lease->pulse_fd, POLLIN, 0 };
+	clock_poll(fds, 3 + queue->vigil.count,
 		   earlier(earlier(work_ns, queue->beat_ns), deadline_ns));
 	for (size_t i = 0; i < queue->vigil.count; i++) {
 		if (fds[2 + i].revents) {

@@ -46,12 +46,23 @@ static bool is_of_a_holder(const struct board *board, const struct tenant *tenan
 	return false;
 }
 
+const struct posting *role_reservation_of(const struct scene *scene, const struct usage *usage)
+{
+	const struct tenant *tenant = census_find(scene->census, usage->pid);
+
+	return board_run_of(scene->board, &tenant->lineage)
+		       ? NULL
+		       : board_reserved_for(scene->board, usage->gpu, tenant->is.uid);
+}
+
 enum role role_of(const struct scene *scene, const struct usage *usage)
 {
 	const struct tenant *tenant = census_find(scene->census, usage->pid);
 	const struct posting *holder = board_holder(scene->board, usage->gpu);
 
 	if (is_of_a_holder(scene->board, tenant, usage->gpu))
+		return ROLE_JOB;
+	if (role_reservation_of(scene, usage))
 		return ROLE_JOB;
 	if (board_lease_of_tenant(scene->board, tenant) &&
 	    !usage_is_a_window(scene->snapshot, usage))
@@ -64,8 +75,10 @@ enum role role_of(const struct scene *scene, const struct usage *usage)
 		return ROLE_UNATTRIBUTED;
 
 	/* It takes knowing both the process and the holder's job to tell them apart. */
-	bool comparable =
-		tenant->match == TENANT_KNOWN && holder->local && holder->claim.root.start_ticks;
+	bool comparable = claim_is_reservation(&holder->claim)
+				  ? tenant->is.uid != UID_UNKNOWN
+				  : tenant->match == TENANT_KNOWN && holder->local &&
+					    holder->claim.root.start_ticks;
 
 	return comparable ? ROLE_INTRUDER : ROLE_UNATTRIBUTED;
 }

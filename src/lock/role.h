@@ -23,6 +23,9 @@ enum role {
 enum gpu_state gpu_state_of(const struct scene *scene, unsigned int gpu);
 const char *gpu_state_name(enum gpu_state state);
 
+/* The reservation whose job this is, by being its owner's and no run's; or NULL. */
+const struct posting *role_reservation_of(const struct scene *scene, const struct usage *usage);
+
 /* On a leased GPU it is the holder's rules that say what is tolerated. */
 enum role role_of(const struct scene *scene, const struct usage *usage);
 const char *role_name(enum role role);

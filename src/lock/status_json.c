@@ -10,13 +10,16 @@ static json_t *claim_json(const struct posting *posting)
 	char user[USER_NAME_MAX];
 
 	identity_user_name(posting->uid, user);
-	return json_members({ "id", json_text(claim->id) }, { "user", json_text(user) },
-			    { "pid", json_pid(posting_pid(posting)) },
-			    { "count", claim->count ? json_integer(claim->count) : json_null() },
-			    { "note", json_text_or_null(claim->note) },
-			    { "since", json_timestamp(claim->since_wall_ns) },
-			    { "share_bytes", json_reading(claim->share_bytes) },
-			    { "parent", json_text_or_null(claim->parent) });
+	return json_members(
+		{ "id", json_text(claim->id) }, { "user", json_text(user) },
+		{ "pid", json_pid(posting_pid(posting)) },
+		{ "count", claim->count ? json_integer(claim->count) : json_null() },
+		{ "note", json_text_or_null(claim->note) },
+		{ "since", json_timestamp(claim->since_wall_ns) },
+		{ "share_bytes", json_reading(claim->share_bytes) },
+		{ "expires", json_timestamp(claim->expires_wall_ns) },
+		{ "idle_limit_s", claim->idle_ns ? json_seconds(claim->idle_ns) : json_null() },
+		{ "parent", json_text_or_null(claim->parent) });
 }
 
 static json_t *leases_json(const struct board *board, unsigned int gpu)
@@ -43,7 +46,8 @@ static json_t *kinds_json(unsigned int kinds)
 static json_t *process_json(const struct scene *scene, const struct usage *usage)
 {
 	const struct tenant *tenant = census_find(scene->census, usage->pid);
-	const struct posting *lease = board_lease_of_tenant(scene->board, tenant);
+	const struct posting *lease =
+		role_reservation_of(scene, usage) ?: board_lease_of_tenant(scene->board, tenant);
 	const struct identity *is = &tenant->is;
 
 	return json_members({ "pid", json_pid(usage->pid) },

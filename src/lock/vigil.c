@@ -9,6 +9,7 @@ void vigil_begin(struct vigil *vigil, const struct state *state, const struct bo
 	vigil_end(vigil);
 	vigil->waiters_only = true;
 	vigil->outrun = false;
+	vigil->expiry_ns = NEVER;
 	gpu_set_foreach(gpu, gpus)
 		vigil_add(vigil, state, line_blocker(board, own, gpu));
 }
@@ -18,6 +19,7 @@ void vigil_add(struct vigil *vigil, const struct state *state, const struct post
 	bool has_room = vigil->count < ARRAY_SIZE(vigil->fds);
 
 	vigil->waiters_only &= has_room && posting && posting->claim.state == CLAIM_WAITING;
+	vigil->expiry_ns = earlier(vigil->expiry_ns, posting ? posting->ends_ns : NEVER);
 	if (!has_room || !posting || !posting->pulse_inode || vigil->outrun)
 		return;
 	for (size_t i = 0; i < vigil->count; i++)

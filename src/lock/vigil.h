@@ -10,6 +10,7 @@ struct vigil {
 	const struct posting *followed[GPU_MAX]; /* Of the board that it began with. */
 	size_t count;
 	bool outrun;	   /* One that we would sleep on has changed already. */
+	int64_t expiry_ns; /* When the first of them runs out, which nobody announces. */
 	bool waiters_only; /* No GPU can come to us but through an earlier waiter. */
 };
 

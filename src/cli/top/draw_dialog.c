@@ -1,6 +1,7 @@
 #include "base/scoped.h"
 #include "cli/top/draw.h"
 #include "cli/top/sheet.h"
+#include "lock/reservation.h"
 #include "proc/signals.h"
 
 static const char *or_dash(const char *string)
@@ -143,7 +144,13 @@ static void tell_claim(struct sheet *sheet, const struct job *job)
 	sheet_add(sheet, waits ? "request" : "lease", INK_PLAIN, "%s, of %s, for %s", claim->id,
 		  job->user, label_age(job->age_ns).text);
 	sheet_add(sheet, waits ? "would take" : "holds", INK_PLAIN, "GPU %s", or_dash(buffer));
-	if (job->posting->local)
+	if (claim_is_reservation(claim)) {
+		struct text term = TEXT(buffer);
+
+		reservation_describe(claim, &term);
+		sheet_add(sheet, "reserved", INK_PLAIN, "%s", buffer);
+	}
+	if (posting_pid(job->posting))
 		sheet_add(sheet, "first pid", INK_PLAIN, "%d", claim->root.pid);
 	if (*claim->note)
 		sheet_add(sheet, "note", INK_PLAIN, "%s", claim->note);

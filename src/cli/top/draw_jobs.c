@@ -1,5 +1,6 @@
 #include "base/scoped.h"
 #include "cli/top/draw.h"
+#include "lock/reservation.h"
 
 /* A long note gives way to the rest of its line, but keeps this much. */
 #define NOTE_COLUMNS_LEAST 16
@@ -118,6 +119,10 @@ static void draw_lease(struct pen *pen, const struct job *job)
 	gpu_set_describe(claim->gpus, &facts);
 	text_add(&facts, " · %s · %s %s", label_age(job->age_ns).text,
 		 claim->watched ? "watch" : "lease", claim->id);
+	if (claim_is_reservation(claim)) {
+		text_add(&facts, " · reserved ");
+		reservation_describe(claim, &facts);
+	}
 	if (*claim->parent)
 		text_add(&facts, " inside %s", claim->parent);
 	draw_badges(pen, job);

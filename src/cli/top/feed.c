@@ -2,6 +2,7 @@
 
 #include "base/scoped.h"
 #include "lock/limits.h"
+#include "lock/reservation_idle.h"
 
 #define DETAILS \
 	(SAMPLE_MODE | SAMPLE_UTILIZATION | SAMPLE_PROCESS_LOAD | SAMPLE_SENSORS | SAMPLE_HEALTH)
@@ -80,7 +81,7 @@ static int read_board(struct feed *feed, struct error *error)
 
 	if (r < 0)
 		return r;
-	r = board_read(&feed->board, &state, sampler_snapshot(feed->sampler), false);
+	r = idle_read_board(&feed->board, &state, sampler_snapshot(feed->sampler), &feed->census);
 	feed->board.offline = limits_offline_now(sampler_snapshot(feed->sampler));
 	return r < 0 ? state_fail(&state, error, r) : 0;
 }

@@ -53,7 +53,9 @@ static struct task *add_task(struct model *model, const struct footprints *footp
 {
 	const struct tenant *tenant = census_find(model->scene.census, usage->pid);
 	struct task *task = &model->tasks[model->task_count++];
-	struct job *job = job_of(model, board_lease_of_tenant(model->scene.board, tenant));
+	struct job *job =
+		job_of(model, role_reservation_of(&model->scene, usage)
+				      ?: board_lease_of_tenant(model->scene.board, tenant));
 
 	*task = (struct task){
 		.usage = *usage,
