@@ -262,7 +262,8 @@ enum kinship guard_kinship(const struct guard *guard, const struct scene *scene,
 	const struct posting *ours = board_find_lease(scene->board, guard->claim->id);
 
 	/* A run that draws from our lease is ours, wherever it was started. */
-	if (its && ours && board_draws_from(scene->board, &its->claim, ours))
+	if (its && ours && posting_speaks_for(its, ours) &&
+	    board_draws_from(scene->board, &its->claim, ours))
 		return KIN_OWN;
 	return family_judge(guard->family, scene->census, &scene->snapshot->gpus[usage->gpu],
 			    usage->pid);
@@ -280,6 +281,11 @@ static bool outer_lease_allows(const struct guard *guard, const struct scene *sc
 	if (guard->claim->in_reservation && !its &&
 	    census_find(scene->census, usage->pid)->is.uid == geteuid())
 		return true;
+
+	const struct posting *parent = board_find_lease(scene->board, guard->claim->parent);
+
+	if (parent && parent->uid != guard->claim->parent_uid)
+		return false;
 	return *guard->claim->parent && (its ? board_draws_from(scene->board, guard->claim, its)
 					     : role_of(scene, usage) == ROLE_TOLERATED);
 }

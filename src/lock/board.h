@@ -14,11 +14,8 @@ struct posting {
 	int64_t ends_ns; /* When a reservation runs out, by the monotonic clock; else NEVER. */
 };
 
-/* 0 if it is another PID namespace's. */
-static inline pid_t posting_pid(const struct posting *posting)
-{
-	return posting->local ? posting->claim.root.pid : 0;
-}
+/* 0 if it is another PID namespace's, or a process that is not its owner's. */
+pid_t posting_pid(const struct posting *posting);
 
 struct board {
 	struct posting *postings; /* In the order of the queue. */
@@ -52,6 +49,12 @@ const struct posting *board_find_lease(const struct board *board, const char *id
 /* Whether @inner is inside @outer, at any depth. */
 bool board_draws_from(const struct board *board, const struct claim *inner,
 		      const struct posting *outer);
+
+/* Whether what @inner says of its job binds @outer. Anyone can name any lease as a parent. */
+static inline bool posting_speaks_for(const struct posting *inner, const struct posting *outer)
+{
+	return inner->uid == outer->uid || inner->uid == 0;
+}
 
 /* The reservation on @gpu, if it is @uid's; or NULL. */
 const struct posting *board_reserved_for(const struct board *board, unsigned int gpu, uid_t uid);

@@ -36,6 +36,14 @@ static int64_t parse_time(const json_t *object, const char *key)
 	return wall_ns;
 }
 
+/* Ids are shown as they are. */
+static void parse_id(const json_t *object, const char *key, char ret[CLAIM_ID_MAX])
+{
+	text_copy(ret, CLAIM_ID_MAX, json_get_text(object, key));
+	while (*(ret += strspn(ret, CLAIM_ID_CHARACTERS)))
+		*ret++ = '?';
+}
+
 int claim_parse(const char *text, const struct snapshot *machine, struct claim *ret)
 {
 	scoped_json json_t *json = json_loads(text, 0, NULL);
@@ -71,7 +79,8 @@ int claim_parse(const char *text, const struct snapshot *machine, struct claim *
 		.pid_namespace = (uint64_t)json_get_count(json, "pid_namespace", INT64_MAX),
 		.since_wall_ns = parse_time(json, "since"),
 	};
-	text_set(ret->parent, json_get_text(json, "parent"));
+	parse_id(json, "id", ret->id);
+	parse_id(json, "parent", ret->parent);
 	text_set(ret->group, json_get_text(json, "group"));
 	(void)container_parse_id(json_get_text(json, "container"), &ret->container);
 	text_set(ret->boot_id, json_get_text(json, "boot_id"));
@@ -88,7 +97,7 @@ static json_t *span_or_null(int64_t ns)
 char *claim_render(const struct claim *claim, const struct snapshot *machine)
 {
 	scoped_json json_t *json = json_members(
-		{ "version", json_integer(CLAIM_VERSION) },
+		{ "version", json_integer(CLAIM_VERSION) }, { "id", json_text_or_null(claim->id) },
 		{ "state", json_string(claim->state == CLAIM_HELD ? "held" : "waiting") },
 		{ "order", json_integer(claim->order) },
 		{ "count", claim->count ? json_integer(claim->count) : json_null() },

@@ -7,6 +7,7 @@
 #include "proc/container.h"
 
 #define CLAIM_ID_MAX 40
+#define CLAIM_ID_CHARACTERS "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_"
 #define CLAIM_NOTE_MAX 512
 #define CLAIM_RULES_MAX 512
 #define CLAIM_FILE_MAX ((size_t)128 * 1024)
@@ -43,6 +44,7 @@ struct claim {
 	/* Known only to its owner. */
 	bool reserves;	     /* It is to become a reservation, and so is inside no lease. */
 	bool in_reservation; /* That is what @parent is, or was. */
+	uid_t parent_uid;    /* Whose that is. Once it has ended, anyone may take its id. */
 
 	struct process_ref root; /* The job is this process and its descendants. */
 	bool watched;		 /* That job was not started by us, and no run draws from it. */

@@ -168,6 +168,7 @@ static int survey(struct queue *queue, struct error *error)
 			: lease_find_outer(&queue->board, getenv(LEASE_VARIABLE), getpid());
 
 	lease->claim.in_reservation = outer && claim_is_reservation(&outer->claim);
+	lease->claim.parent_uid = outer ? outer->uid : UID_UNKNOWN;
 	text_set(lease->claim.parent, outer ? outer->claim.id : "");
 	queue->demand = (struct demand){ 0 };
 	if (lease->machine.gpu_count)

@@ -36,12 +36,21 @@ static bool holder_tolerates(const struct scene *scene, const struct claim *hold
 	return occupancy_tolerates(&as_holder, usage);
 }
 
+/* Another user's run inside a lease is part of its job only by descent. */
+static bool is_gatecrasher(const struct board *board, const struct posting *posting)
+{
+	const struct posting *parent = board_find_lease(board, posting->claim.parent);
+
+	return parent && !posting_speaks_for(posting, parent);
+}
+
 static bool is_of_a_holder(const struct board *board, const struct tenant *tenant, unsigned int gpu)
 {
 	board_foreach(posting, board)
 		if (gpu_set_has(posting->claim.gpus, gpu) &&
 		    ((posting->local && tenant_descends_from(tenant, posting->claim.root)) ||
-		     containers_have(&tenant->containers, &posting->claim.container)))
+		     containers_have(&tenant->containers, &posting->claim.container)) &&
+		    !is_gatecrasher(board, posting))
 			return true;
 	return false;
 }

@@ -31,6 +31,8 @@ static const char *remedy_for(int code)
 		return "see why a file or a link stands where a directory should";
 	case EFBIG:
 		return "raise ulimit -f";
+	case E2BIG:
+		return "have root remove the thousands of files in its claims/";
 	case EMFILE:
 		return "raise ulimit -n";
 	default:
@@ -43,7 +45,8 @@ int state_fail(const struct state *state, struct error *error, int code)
 	return error_set(error, code,
 			 "cannot use the state directory %s: %s; %s, or have everyone who shares "
 			 "these GPUs set " STATE_VARIABLE " to another",
-			 state->path, strerror(-code), remedy_for(code));
+			 state->path, code == -E2BIG ? "Too many claims" : strerror(-code),
+			 remedy_for(code));
 }
 
 /* Nobody may find it with the mode that our umask would give it. */
@@ -87,6 +90,19 @@ static int open_shared(int parent_fd, const char *name, int flags)
 	return fd;
 }
 
+/* Where anyone can make a link, it might lead us to build in a directory of somebody's choosing. */
+static int root_flags(int parent_fd, const char *name)
+{
+	struct stat parent, link;
+	bool trusted = fstat(parent_fd, &parent) == 0 &&
+		       (!(parent.st_mode & S_IWOTH) ||
+			(fstatat(parent_fd, name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
+			 S_ISLNK(link.st_mode) &&
+			 (link.st_uid == geteuid() || link.st_uid == parent.st_uid)));
+
+	return OPEN_FLAGS | (trusted ? 0 : O_NOFOLLOW);
+}
+
 static int open_root(const char *path)
 {
 	char parent[PATH_MAX], name[PATH_MAX];
@@ -95,8 +111,9 @@ static int open_root(const char *path)
 	text_set(name, path);
 
 	scoped_fd int parent_fd = open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const char *last = basename(name);
 
-	return parent_fd < 0 ? -errno : open_shared(parent_fd, basename(name), OPEN_FLAGS);
+	return parent_fd < 0 ? -errno : open_shared(parent_fd, last, root_flags(parent_fd, last));
 }
 
 /* A GPU's lock is first needed at the end of the wait, which is too late to fail. */

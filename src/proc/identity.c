@@ -11,6 +11,7 @@
 #include "proc/vitals.h"
 
 #define PASSWD_BYTES 4096
+#define UID_KINDS 4
 #define COMMAND_BYTES 16384
 
 void identity_user_name(uid_t uid, char ret[USER_NAME_MAX])
@@ -41,16 +42,38 @@ int identity_find_user(const char *user, uid_t *ret)
 }
 
 /* Not the owner of /proc/PID, which is root for any process that cannot dump core. */
-static uid_t read_uid(pid_t pid)
+static bool read_uids(pid_t pid, uid_t ret[UID_KINDS])
 {
 	char status[1024];
+	char *at = process_read_file(pid, "status", status, sizeof(status)) > 0
+			   ? strstr(status, "\nUid:")
+			   : NULL;
 
-	if (process_read_file(pid, "status", status, sizeof(status)) < 0)
-		return UID_UNKNOWN;
+	if (!at)
+		return false;
+	at += strlen("\nUid:");
+	for (int kind = 0; kind < UID_KINDS; kind++)
+		ret[kind] = (uid_t)strtoul(at, &at, 10);
+	return true;
+}
 
-	const char *line = strstr(status, "\nUid:");
+static uid_t read_uid(pid_t pid)
+{
+	uid_t uids[UID_KINDS];
 
-	return line ? (uid_t)strtoul(line + strlen("\nUid:"), NULL, 10) : UID_UNKNOWN;
+	return read_uids(pid, uids) ? uids[0] : UID_UNKNOWN;
+}
+
+int identity_has_uid(pid_t pid, uid_t uid)
+{
+	uid_t uids[UID_KINDS];
+	bool has = false;
+
+	if (!read_uids(pid, uids))
+		return -ESRCH;
+	for (int kind = 0; kind < UID_KINDS; kind++)
+		has |= uids[kind] == uid;
+	return has;
 }
 
 static void identify(const struct process *process, const struct identity *known, bool with_program,

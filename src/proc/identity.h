@@ -32,6 +32,9 @@ void identity_read_beside(const struct process *process, const struct identity *
 /* Whether the name or the program matches one of @globs, which end with NULL. */
 bool identity_matches(const struct identity *identity, const char *const *globs);
 
+/* Whether @uid is the real, effective, saved or file system user of @pid; negative if unknown. */
+int identity_has_uid(pid_t pid, uid_t uid);
+
 /* The login name, or the number if there is none. */
 void identity_user_name(uid_t uid, char ret[USER_NAME_MAX]);
 

@@ -30,7 +30,7 @@ def open_lease(machine, *arguments):
     """A lease, and the options that put a process inside it."""
     show = "env | grep -E 'LEASE|_DEVICE'; " + HOLD_LINE
     outer = await_grant(machine.guard(*arguments, "--", "sh", "-c", show))
-    return outer, {"env": dict(line.split("=") for line in outer.out.splitlines()[:-1])}
+    return outer, {"env": dict(line.split("=", 1) for line in outer.out.splitlines()[:-1])}
 
 
 @pytest.mark.parametrize("name", ["4xh100", "4xmi210"])
