@@ -23,7 +23,8 @@ struct farewell {
 	bool awaits;	  /* The petition. */
 	int asking, sent; /* Signals; the question whether it runs is 0. */
 	unsigned int failures;
-	int64_t asked_ns, again_ns, killed_ns, warned_ns;
+	int64_t asked_ns, again_ns, warned_ns;
+	int64_t bypass_ns; /* When the engine has had its turn to kill; 0 until that is due. */
 	bool noted;
 };
 

@@ -8,7 +8,6 @@
 /* What is left for the engine to say no longer matters, but it may be in the middle of a write. */
 #define MOOT_NS (1500 * MSEC)
 #define AGAIN_NS (500 * MSEC)
-#define BYPASS_NS (2 * SEC)
 #define WARN_NS (5 * SEC)
 
 /* To read all of /proc is dear, so it is done only when those that we know have gone. */
@@ -67,6 +66,8 @@ static void hear_delivery(struct container *container, bool runs)
 	struct farewell *farewell = &container->farewell;
 	struct petition *petition = &container->petition;
 
+	if (farewell->asking == SIGKILL)
+		farewell->bypass_ns = earlier(farewell->bypass_ns, clock_now_ns());
 	if (petition->succeeded) {
 		farewell->sent = farewell->asking;
 		farewell->again_ns = 0;
@@ -98,7 +99,7 @@ static void ask(struct container *container, int signal)
 		       signal ? (const char *[]){ "kill", option, id, NULL }
 			      : (const char *[]){ "container", "inspect",
 						  "--format={{.State.Running}}", id, NULL },
-		       clock_after(ANSWER_NS));
+		       clock_after(ANSWER_NS << earlier(farewell->failures, 3)));
 }
 
 static void note_orphan(struct container *container)
@@ -130,16 +131,16 @@ static bool press_kill(struct container *container)
 	struct farewell *farewell = &container->farewell;
 	int64_t now_ns = clock_now_ns();
 
-	if (!farewell->killed_ns) {
-		farewell->killed_ns = now_ns;
+	if (!farewell->bypass_ns) {
+		farewell->bypass_ns = now_ns + ANSWER_NS;
 		farewell->again_ns = 0;
 		if (farewell->asking)
 			container->petition.deadline_ns = now_ns;
 	}
-	if (now_ns - farewell->killed_ns >= BYPASS_NS)
+	if (now_ns >= farewell->bypass_ns)
 		for (size_t i = 0; i < farewell->processes.count; i++)
 			(void)process_signal(farewell->processes.refs[i], SIGKILL);
-	if (!farewell->warned_ns && now_ns - farewell->killed_ns >= WARN_NS) {
+	if (!farewell->warned_ns && now_ns - farewell->bypass_ns >= WARN_NS) {
 		farewell->warned_ns = now_ns;
 		say_in_passing(TONE_DOUBT,
 			       "container %.12s is still running, and this run lasts until it has "

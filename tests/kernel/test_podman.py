@@ -139,7 +139,9 @@ def test_a_cgroup_alone_ties_a_container_to_the_job(machine):
     enter = 'cd /sys/fs/cgroup; mkdir $0; echo $$ >$0/cgroup.procs; cd "$OLDPWD"; exec "$@"'
     engine.prefix = lambda name: ("sh", "-c", enter, f"docker-{name}.scope")
     engine.refusals.add("inspect")
-    job = engine.job("--on-intruder", "kill", run="docker run -d", then="; read line")
+    job = engine.job(
+        "--on-intruder", "kill", "--grace", "10m", run="docker run -d", then="; read line"
+    )
     engine.container()
     worker, _ = the_worker(machine)
     assert (job.finish(), job.report["verdict"]) == (0, "clean"), job.err
