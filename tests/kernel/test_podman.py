@@ -136,8 +136,12 @@ def test_a_lease_in_a_rootless_container_holds_on_the_host(machine, podman):
 
 def test_a_cgroup_alone_ties_a_container_to_the_job(machine):
     engine = Engine(machine, monitor="nameless")
-    enter = 'cd /sys/fs/cgroup; mkdir $0; echo $$ >$0/cgroup.procs; cd "$OLDPWD"; exec "$@"'
-    engine.prefix = lambda name: ("sh", "-c", enter, f"docker-{name}.scope")
+
+    def into_cgroup(name):
+        (cgroup := Path(f"/sys/fs/cgroup/docker-{name}.scope")).mkdir()
+        return "sh", "-c", 'echo $$ >$0; exec "$@"', cgroup / "cgroup.procs"
+
+    engine.prefix = into_cgroup
     engine.refusals.add("inspect")
     job = engine.job(
         "--on-intruder", "kill", "--grace", "10m", run="docker run -d", then="; read line"
