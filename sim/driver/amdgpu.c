@@ -54,11 +54,11 @@ static void add_gpu_node(struct tree *tree, const struct gpu *gpu, unsigned int 
 		   "max_waves_per_simd 8\nwave_front_size 64\narray_count 8\n"
 		   "simd_arrays_per_engine 1\ncu_per_simd_array 14\nsimd_per_cu 4\n"
 		   "gfx_target_version %u\nvendor_id %u\ndevice_id %u\nlocation_id %u\n"
-		   "domain %u\ndrm_render_minor %u\nhive_id 0\nlocal_mem_size 0\n"
+		   "domain %u\ndrm_render_minor %u\nhive_id %u\nlocal_mem_size 0\n"
 		   "unique_id %" PRIu64 "\nnum_xcc 1\n",
 		   model->gfx_version, model_pci_vendor(model), model->pci_device,
 		   gpu->bus << 8 | gpu->device << 3 | gpu->partition, gpu->domain, gpu->minor,
-		   gpu->unique_id);
+		   gpu->fabric, gpu->unique_id);
 
 	tree_enter(tree, KFD_DIR "/topology/nodes/%u/mem_banks/0", node);
 	tree_write(tree, "properties", "heap_type 1\nsize_in_bytes %" PRIu64 "\nflags 0\n",
@@ -68,7 +68,7 @@ static void add_gpu_node(struct tree *tree, const struct gpu *gpu, unsigned int 
 	tree_write(tree, "properties",
 		   "type 2\nnode_from %u\nnode_to %u\nweight 20\nmin_bandwidth 312\n"
 		   "max_bandwidth 32000\nflags 1\n",
-		   node, gpu->bus >> 7);
+		   node, gpu_numa_node(gpu));
 }
 
 void amdgpu_build(struct tree *tree, const struct machine *machine)

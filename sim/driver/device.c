@@ -26,7 +26,7 @@ static void add_pci_device(struct tree *tree, const struct gpu *gpu)
 	tree_write(tree, "subsystem_device", "0x0c34\n");
 	tree_write(tree, "revision", "0x02\n");
 	tree_write(tree, "class", "0x038000\n");
-	tree_write(tree, "numa_node", "%u\n", gpu->bus >> 7);
+	tree_write(tree, "numa_node", "%u\n", gpu_numa_node(gpu));
 	tree_write(tree, "uevent", "DRIVER=%s\nPCI_ID=%04X:%04X\nPCI_SLOT_NAME=%s\n",
 		   model_driver_name(model), vendor, model->pci_device, address.text);
 	tree_link(tree, "driver", "../../../bus/pci/drivers/%s", model_driver_name(model));

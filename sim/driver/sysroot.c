@@ -50,6 +50,13 @@ int sysroot_build(int dir_fd, const struct machine *machine)
 			tree_node(&tree, node_of_gpu(&machine->gpus[index]).path);
 		add_caps(&tree, machine);
 	}
+	gpu_set_foreach(index, nvidia) {
+		const struct gpu *gpu = &machine->gpus[index];
+
+		tree_enter(&tree, SYSROOT "/sys/bus/pci/devices/%s", gpu_address(gpu).text);
+		tree_write(&tree, "class", "0x030200\n");
+		tree_write(&tree, "numa_node", "%u\n", gpu_numa_node(gpu));
+	}
 	if (machine_gpus_of(machine, VENDOR_AMD))
 		amdgpu_build(&tree, machine);
 	intel_build(&tree, machine);

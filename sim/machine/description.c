@@ -150,9 +150,11 @@ static int add_card(struct machine *machine, json_t *json, struct error *error)
 	const char *model = "h100", *name = NULL, *uuid = NULL, *pci = NULL;
 	const char *memory = NULL, *reserved = NULL, *gtt = NULL;
 	json_t *readings = NULL, *instances = NULL;
-	int r = unpack(json, error, "{s?s s?s s?s s?s s?s s?s s?s s?o s?o !}", "model", &model,
+	int fabric = 0;
+	int r = unpack(json, error, "{s?s s?s s?s s?s s?s s?s s?s s?o s?o s?i !}", "model", &model,
 		       "name", &name, "uuid", &uuid, "pci", &pci, "memory", &memory, "reserved",
-		       &reserved, "gtt", &gtt, "readings", &readings, "instances", &instances);
+		       &reserved, "gtt", &gtt, "readings", &readings, "instances", &instances,
+		       "fabric", &fabric);
 
 	r = r ?: check_list(instances, "instances", error);
 	r = r ?: machine_plug(machine, model, error);
@@ -161,6 +163,7 @@ static int add_card(struct machine *machine, json_t *json, struct error *error)
 
 	struct gpu *gpu = &machine->gpus[r];
 
+	gpu->fabric = (unsigned int)fabric;
 	if (name)
 		text_set(gpu->model.name, name);
 	r = take_uuid(gpu, uuid, error) ?: take_address(gpu, pci, error);

@@ -249,6 +249,24 @@ static void plug_mixed(struct machine *machine)
 	}
 }
 
+/* Bridges join pairs, and the first two pairs hang on another processor than the last two. */
+static void plug_bridged(struct machine *machine)
+{
+	plug(machine, A100, 8);
+	for (unsigned int i = 0; i < 8; i++) {
+		machine->gpus[i].fabric = 1 + i / 2;
+		machine->gpus[i].bus += i / 4 * 0x80;
+	}
+}
+
+/* As on a real server with eight. */
+static void plug_hives(struct machine *machine)
+{
+	plug(machine, MI210, 8);
+	for (unsigned int i = 0; i < 8; i++)
+		machine->gpus[i].fabric = 1 + i / 4;
+}
+
 static bool plug_uniform(struct machine *machine, const char *name)
 {
 	char *kind;
@@ -272,6 +290,10 @@ int machine_assemble(struct machine *machine, const char *name, struct error *er
 	text_set(machine->name, name);
 	if (strcmp(name, "mixed") == 0) {
 		plug_mixed(machine);
+	} else if (strcmp(name, "bridged") == 0) {
+		plug_bridged(machine);
+	} else if (strcmp(name, "hives") == 0) {
+		plug_hives(machine);
 	} else if (strcmp(name, "desktop") == 0) {
 		plug(machine, RTX_4090, 1);
 		machine->has_display = true;
@@ -306,6 +328,8 @@ void machine_print_catalogue(FILE *stream)
 	      "2xb580   two Intel Arc B580, under xe; Nxb580 likewise\n"
 	      "laptop   one GeForce RTX 4090, and an Intel processor's graphics\n"
 	      "mixed    V100, H100, T4 and A100, whose CUDA order is not their PCI order\n"
+	      "bridged  eight A100 in NVLink pairs, on two NUMA nodes\n"
+	      "hives    eight MI210 in two XGMI hives\n"
 	      "desktop  one GeForce RTX 4090 with an idle X server\n"
 	      "mig      two H100, the first split into four MIG instances\n"
 	      "hybrid   two H100 and two MI210\n"

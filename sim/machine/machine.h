@@ -42,6 +42,7 @@ struct gpu {
 	unsigned int minor;  /* Of /dev/nvidiaN or /dev/dri/renderDN. */
 	unsigned int kfd_id; /* KFD's gpu_id. */
 	uint64_t unique_id;
+	unsigned int fabric; /* Cards with the same one, unless 0, are joined by NVLink or XGMI. */
 
 	unsigned int missing_sensors;
 	struct reading fixed[SENSOR_COUNT]; /* The others follow from what runs on it. */
@@ -93,6 +94,11 @@ struct label gpu_address(const struct gpu *gpu);
 
 /* Gives a GPU that is not NVIDIA's the id that follows from its address. */
 void gpu_name_by_address(struct gpu *gpu);
+
+static inline unsigned int gpu_numa_node(const struct gpu *gpu)
+{
+	return gpu->bus >> 7;
+}
 
 static inline unsigned int model_pci_vendor(const struct model *model)
 {

@@ -30,6 +30,9 @@ enum sim_result {
 #define SIM_CLOCKS_POWER_BRAKE 0x80ULL
 #define SIM_CLOCK_MEMORY 2U
 #define SIM_EVENT_XID 8ULL
+#define SIM_P2P_NVLINK 2U
+#define SIM_P2P_OK 0U
+#define SIM_P2P_NOT_SUPPORTED 5U
 #define SIM_VERSION(type, number) ((unsigned int)sizeof(type) | (number) << 24)
 #define SIM_MEMORY_V2 SIM_VERSION(struct sim_memory_v2, 2U)
 #define SIM_DETAIL_LIST_V1 SIM_VERSION(struct sim_detail_list, 1U)
@@ -125,6 +128,8 @@ struct sim_protected_memory {
 	X(nvmlDeviceGetCudaComputeCapability, (struct sim_device *, int *, int *))                \
 	X(nvmlDeviceGetPersistenceMode, (struct sim_device *, unsigned int *))                    \
 	X(nvmlDeviceGetComputeMode, (struct sim_device *, unsigned int *))                        \
+	X(nvmlDeviceGetP2PStatus,                                                                 \
+	  (struct sim_device *, struct sim_device *, unsigned int, unsigned int *))               \
 	X(nvmlDeviceGetMigMode, (struct sim_device *, unsigned int *, unsigned int *))            \
 	X(nvmlDeviceGetMaxMigDeviceCount, (struct sim_device *, unsigned int *))                  \
 	X(nvmlDeviceGetMigDeviceHandleByIndex,                                                    \

@@ -103,3 +103,20 @@ enum sim_result nvmlDeviceGetComputeMode(struct sim_device *device, unsigned int
 									    : 0;
 	return result;
 }
+
+/* Cards that are not linked reach each other in no way, as behind many a chipset. */
+enum sim_result nvmlDeviceGetP2PStatus(struct sim_device *device, struct sim_device *peer,
+				       unsigned int capability, unsigned int *status)
+{
+	struct call first, second;
+	enum sim_result result =
+		call_device(&first, device, status) ?: call_device(&second, peer, true);
+
+	if (result)
+		return result;
+
+	bool linked = first.gpu->fabric && first.gpu->fabric == second.gpu->fabric;
+
+	*status = linked && capability <= SIM_P2P_NVLINK ? SIM_P2P_OK : SIM_P2P_NOT_SUPPORTED;
+	return SIM_SUCCESS;
+}

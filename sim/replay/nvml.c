@@ -54,8 +54,8 @@ static uintptr_t handle_of(struct nvml_place parent, unsigned int selector)
 
 static struct nvml_place place_of(uintptr_t handle)
 {
-	return (struct nvml_place){ (int)((handle - HANDLE_BASE) / HANDLE_SLOTS % INT_MAX),
-				    (int)(handle % HANDLE_SLOTS) - 1 };
+	return (struct nvml_place){ .card = (int)((handle - HANDLE_BASE) / HANDLE_SLOTS % INT_MAX),
+				    .slot = (int)(handle % HANDLE_SLOTS) - 1 };
 }
 
 static void *pointer(uintptr_t word)
@@ -183,6 +183,10 @@ static int replay(const char *name, const uintptr_t *words)
 	const struct nvml_symbol *symbol = nvml_symbol_named(name);
 	const struct nvml_shape *shape = symbol->shape;
 	struct nvml_place place = shape->of_device ? place_of(*words++) : NVML_NOWHERE;
+
+	if (shape->has_peer)
+		place.peer = place_of(*words++).card;
+
 	unsigned int selector = shape->has_selector ? (unsigned int)*words++ : 0;
 
 	pthread_once(&library.once, load);

@@ -29,6 +29,11 @@ static const struct nvml_shape selected_number = {
 	GETTER({ .name = "value", .size = 4 }),
 	.has_selector = true,
 };
+static const struct nvml_shape pair_number = {
+	GETTER({ .name = "value", .size = 4 }),
+	.has_peer = true,
+	.has_selector = true,
+};
 static const struct nvml_shape two_numbers = {
 	GETTER({ .name = "first", .size = 4 }, { .name = "second", .size = 4, .pointer = 1 }),
 };
@@ -81,6 +86,7 @@ static const struct nvml_shape landmark = { .output = NVML_NEVER_CALLED };
 	int (*)(DEVICE, int *): &number,                                                         \
 	int (*)(DEVICE, unsigned long long *): &long_number,                                     \
 	int (*)(DEVICE, unsigned int, unsigned int *): &selected_number,                         \
+	int (*)(DEVICE, DEVICE, unsigned int, unsigned int *): &pair_number,                     \
 	int (*)(DEVICE, unsigned int *, unsigned int *): &two_numbers,                           \
 	int (*)(DEVICE, struct nvml_pci *): &pci,                                                \
 	int (*)(DEVICE, struct nvml_memory_v1 *): &memory_v1,                                    \
@@ -124,6 +130,8 @@ struct nvml_key nvml_key_of(const struct nvml_symbol *symbol, struct nvml_place 
 		text_add(&words, "gpu%d", place.card);
 	if (place.slot >= 0)
 		text_add(&words, ".%d", place.slot);
+	if (symbol->shape->has_peer)
+		text_add(&words, ", gpu%d", place.peer);
 	if (symbol->shape->has_selector)
 		text_add(&words, "%s%u", place.card >= 0 ? ", " : "", selector);
 	text_add(&words, ")");

@@ -52,7 +52,7 @@ struct nvml_field {
 };
 
 struct nvml_shape {
-	bool of_device, has_selector;
+	bool of_device, has_peer, has_selector; /* The parameters that come first, in this order. */
 	enum nvml_output output;
 	const struct nvml_field *fields; /* They end with one that has no name. */
 	unsigned int version;		 /* What the caller puts at the start of the struct. */
@@ -72,9 +72,10 @@ const struct nvml_symbol *nvml_symbol_named(const char *name);
 /* A card, or one of its MIG instances. It stands for a handle, which is an address. */
 struct nvml_place {
 	int card, slot; /* Negative for none. */
+	int peer;	/* The second card, if the function takes one. */
 };
 
-#define NVML_NOWHERE ((struct nvml_place){ -1, -1 })
+#define NVML_NOWHERE ((struct nvml_place){ .card = -1, .slot = -1 })
 
 struct nvml_key {
 	char text[128];

@@ -35,7 +35,7 @@ static const char *const of_machine[] = {
 	NULL,
 };
 
-static const char *const of_any_card[] = { "class", "vendor", "driver", NULL };
+static const char *const of_any_card[] = { "class", "vendor", "driver", "numa_node", NULL };
 
 static const char *const of_device[] = {
 	"driver",

@@ -26,7 +26,7 @@ struct call {
 
 struct device {
 	struct nvml_place place;
-	struct nvml_device *handle;
+	struct nvml_device *handle, *peer;
 };
 
 static int invoke(struct call *call, const void *first, uintptr_t second, uintptr_t third)
@@ -189,6 +189,8 @@ static json_t *make_call(void *library, const struct nvml_symbol *symbol,
 
 	if (symbol->shape->of_device)
 		call.words[call.word_count++] = (uintptr_t)device->handle;
+	if (symbol->shape->has_peer)
+		call.words[call.word_count++] = (uintptr_t)device->peer;
 	if (symbol->shape->has_selector)
 		call.words[call.word_count++] = selector;
 
@@ -243,6 +245,7 @@ static void ask_all(struct interview *interview, void *library, const struct dev
 {
 	for (const struct nvml_symbol *symbol = nvml_symbols; symbol->name; symbol++) {
 		if (symbol->shape->of_device != (device->place.card >= 0) ||
+		    symbol->shape->has_peer != (device->peer != NULL) ||
 		    is_obtained_or_unrecorded(symbol) || !dlsym(library, symbol->name))
 			continue;
 		for (unsigned int i = 0; i < (symbol->shape->has_selector ? SELECTORS : 1); i++) {
@@ -256,27 +259,41 @@ static void ask_all(struct interview *interview, void *library, const struct dev
 	}
 }
 
-static void ask_card(struct interview *interview, void *library, unsigned int index)
+/* Returns its handle, unless it has hung or crashed. */
+static struct nvml_device *ask_card(struct interview *interview, void *library, unsigned int index)
 {
 	const struct device system = { .place = NVML_NOWHERE };
-	struct device card = { .place = { (int)index, -1 } };
+	struct device card = { .place = { .card = (int)index, .slot = -1 } };
 
 	interview_change_topic(interview);
 	if (obtain(interview, library, "nvmlDeviceGetHandleByIndex_v2", &system, index,
 		   &card.handle) < 0)
-		return;
+		return NULL;
 	ask_all(interview, library, &card);
 
 	int64_t slots =
 		obtain(interview, library, "nvmlDeviceGetMaxMigDeviceCount", &card, 0, NULL);
 
 	for (unsigned int slot = 0; slot < slots && slot < MIG_INSTANCE_MAX; slot++) {
-		struct device instance = { .place = { (int)index, (int)slot } };
+		struct device instance = { .place = { .card = (int)index, .slot = (int)slot } };
 
 		if (obtain(interview, library, "nvmlDeviceGetMigDeviceHandleByIndex", &card, slot,
 			   &instance.handle) == 0)
 			ask_all(interview, library, &instance);
 	}
+	return interview->strikes ? NULL : card.handle;
+}
+
+static void ask_pairs(struct interview *interview, void *library, struct nvml_device **cards,
+		      int count)
+{
+	interview_change_topic(interview);
+	for (int card = 0; card < count; card++)
+		for (int peer = 0; cards[card] && peer < card; peer++)
+			if (cards[peer])
+				ask_all(interview, library,
+					&(struct device){
+						{ card, -1, peer }, cards[card], cards[peer] });
 }
 
 void record_calls(struct interview *interview, const void *data)
@@ -300,10 +317,13 @@ void record_calls(struct interview *interview, const void *data)
 		return;
 
 	int64_t count = obtain(interview, library, "nvmlDeviceGetCount_v2", &system, 0, NULL);
+	struct nvml_device *cards[GPU_MAX];
+	unsigned int index = 0;
 
 	ask_all(interview, library, &system);
-	for (unsigned int index = 0; index < count && index < GPU_MAX; index++)
-		ask_card(interview, library, index);
+	for (; index < count && index < GPU_MAX; index++)
+		cards[index] = ask_card(interview, library, index);
+	ask_pairs(interview, library, cards, (int)index);
 }
 
 void record_symbols(struct interview *interview, const void *data)

@@ -18,12 +18,15 @@ static int check_usage(const struct options *options, struct error *error)
 		return error_set(error, -EINVAL,
 				 "there is no command to run; write it like gpudibs run -- python "
 				 "train.py");
-	if (options->no_lease && (request->count || request->ids || request->vendor))
+	if (options->no_lease && (request->count || request->ids || request->vendor ||
+				  request->model || request->min_memory_bytes))
 		return error_set(error, -EINVAL,
 				 "--no-lease chooses no GPUs; leave it out, or leave out --%s",
-				 request->count ? "gpus"
-				 : request->ids ? "gpu-ids"
-						: "vendor");
+				 request->count	   ? "gpus"
+				 : request->ids	   ? "gpu-ids"
+				 : request->vendor ? "vendor"
+				 : request->model  ? "model"
+						   : "min-memory");
 	if (request->share_bytes && (options->no_lease || options->no_gpus))
 		return error_set(
 			error, -EINVAL,

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/setup.h"
+#include "cli/ticker.h"
 #include "job/obstacles.h"
 #include "job/say.h"
 #include "lock/reservation.h"
@@ -14,18 +15,37 @@
 #define LONGEST_PAUSE_NS (30 * SEC)
 
 struct narrator {
-	int64_t next_ns, pause_ns;
-	bool endless;
-	char gist[MESSAGE_MAX]; /* Of the last line; empty before the first. */
+	int64_t began_ns, next_ns, pause_ns;
+	bool endless, spoke, advised;
+	char gist[MESSAGE_MAX]; /* Of the last line of a log; empty before the first. */
+	struct ticker ticker;
 };
 
-static void narrate(struct narrator *narrator, const struct queue *queue)
+static void narrate_live(struct narrator *narrator, const struct queue *queue)
+{
+	int64_t waited_ns = (clock_now_ns() - narrator->began_ns) / SEC * SEC;
+	char obstacles[MESSAGE_MAX], line[MESSAGE_MAX];
+	struct text text = TEXT(obstacles);
+
+	obstacles_describe(queue, true, &text);
+	text_format(line, "[%s] waiting for %s", waited_ns ? format_duration(waited_ns).text : "0s",
+		    obstacles);
+	/* A way past comes last, and is too valuable to be cut off. */
+	if (!narrator->advised && strstr(obstacles, ", add --") && !ticker_fits(line)) {
+		ticker_clear(&narrator->ticker);
+		say_in_passing(TONE_PLAIN, "waiting for %s", obstacles);
+		narrator->advised = true;
+	}
+	ticker_show(&narrator->ticker, line);
+	narrator->next_ns = narrator->began_ns + waited_ns + SEC;
+}
+
+static void narrate_to_log(struct narrator *narrator, const struct queue *queue)
 {
 	char gist[MESSAGE_MAX], line[MESSAGE_MAX];
 	struct text gist_text = TEXT(gist), line_text = TEXT(line);
 
-	if (clock_now_ns() < narrator->next_ns || !queue_is_settled(queue))
-		return;
+	ticker_clear(&narrator->ticker);
 	obstacles_describe(queue, false, &gist_text);
 	if (strcmp(gist, narrator->gist) == 0)
 		return;
@@ -37,6 +57,14 @@ static void narrate(struct narrator *narrator, const struct queue *queue)
 	text_set(narrator->gist, gist);
 	narrator->next_ns = clock_after(narrator->pause_ns);
 	narrator->pause_ns = earlier(2 * narrator->pause_ns, LONGEST_PAUSE_NS);
+}
+
+static void narrate(struct narrator *narrator, const struct queue *queue)
+{
+	if (clock_now_ns() < narrator->next_ns || !queue_is_settled(queue))
+		return;
+	narrator->spoke = true;
+	(ticker_is_possible() ? narrate_live : narrate_to_log)(narrator, queue);
 }
 
 static int give_up(struct queue *queue, int64_t wait_ns)
@@ -60,30 +88,28 @@ static int64_t if_ahead(int64_t time_ns)
 
 static int stand_in_line(struct queue *queue, struct run *run, int64_t wait_ns)
 {
-	struct narrator narrator = { clock_after(FIRST_WORD_NS), FIRST_PAUSE_NS, wait_ns == NEVER,
-				     "" };
+	struct narrator narrator = { clock_now_ns(), clock_after(FIRST_WORD_NS), FIRST_PAUSE_NS,
+				     .endless = wait_ns == NEVER };
 	scoped_fd int signals_fd = signals_open_endings();
 	int64_t deadline_ns = clock_after(wait_ns);
 	struct error error;
-	int r;
+	int r = 0, signal = 0;
 
-	while ((r = queue_advance(queue, &error)) == -EAGAIN) {
+	while (!signal && (r = queue_advance(queue, &error)) == -EAGAIN) {
 		/* Taken first, so that a time that passes meanwhile still wakes us. */
 		int64_t until_ns = earlier(if_ahead(deadline_ns), if_ahead(narrator.next_ns));
 
 		if (clock_now_ns() < deadline_ns)
 			narrate(&narrator, queue);
 		else if (queue_is_settled(queue))
-			return give_up(queue, wait_ns);
-
-		int signal = queue_sleep(queue, signals_fd, until_ns)
-				     ? signals_read(signals_fd, NULL)
-				     : 0;
-
-		if (signal)
-			return -signal;
+			break;
+		if (queue_sleep(queue, signals_fd, until_ns))
+			signal = signals_read(signals_fd, NULL);
 	}
-	run->waited_aloud |= *narrator.gist != '\0';
+	ticker_clear(&narrator.ticker);
+	run->waited_aloud |= narrator.spoke;
+	if (r == -EAGAIN)
+		return signal ? -signal : give_up(queue, wait_ns);
 	if (r == -ECANCELED) {
 		say(TONE_PLAIN, "%s", error.text);
 		return EXIT_NOT_GRANTED;

@@ -154,6 +154,7 @@ static int amd_describe(void *backend, unsigned int device, struct gpu *gpu)
 	gpu->is.integrated = kfd_is_apu(node);
 	gpu->drives_display = drm_sysfs_drives_display(card->fd);
 	gpu->host_pids = true;
+	gpu->links.hive = node->hive_id;
 	return 0;
 }
 

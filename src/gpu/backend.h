@@ -18,6 +18,7 @@ enum sample_detail {
 	/* The caller watches the device nodes, and nobody has opened one since it last asked. */
 	SAMPLE_NO_OPENS = 1 << 6,
 	SAMPLE_SETTINGS = 1 << 7,
+	SAMPLE_LINKS = 1 << 8,
 };
 
 struct backend_ops {

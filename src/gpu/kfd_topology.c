@@ -48,6 +48,7 @@ bool kfd_parse_node(const char *properties, struct kfd_node *ret)
 		.unique_id = kfd_property(properties, "unique_id"),
 		.device_id = kfd_property(properties, "device_id"),
 		.gfx_version = kfd_property(properties, "gfx_target_version"),
+		.hive_id = kfd_property(properties, "hive_id"),
 		.memory_bytes = { .known = memory_bytes > 0, .value = memory_bytes },
 	};
 	return true;

@@ -13,6 +13,7 @@ struct kfd_node {
 	unsigned int partition;
 	bool partitioned;
 	uint64_t render_minor, unique_id, device_id, gfx_version;
+	uint64_t hive_id; /* 0 without XGMI. */
 	struct reading memory_bytes;
 };
 

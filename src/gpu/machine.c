@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "gpu/drm_sysfs.h"
 #include "proc/descriptors.h"
 
 struct slot {
@@ -134,6 +135,14 @@ static void discover_instances(struct machine *machine, const struct slot *slot,
 	}
 }
 
+/* The kernel gives -1 where it does not know. */
+static struct reading read_numa_node(const struct gpu_identity *gpu)
+{
+	scoped_fd int fd = drm_sysfs_open("bus/pci/devices/%s", gpu->pci);
+
+	return drm_sysfs_read(fd, "numa_node", 1);
+}
+
 /* Adds @is, which is the device in slot @number or an instance of it, to the snapshot. */
 static struct gpu *add_gpu(struct machine *machine, unsigned int number,
 			   const struct gpu_identity *is, const struct sample_request *request,
@@ -152,6 +161,8 @@ static struct gpu *add_gpu(struct machine *machine, unsigned int number,
 	if (gpu_answered(gpu))
 		backends[vendor]->sample(machine->backends[vendor], slot->device, details,
 					 snapshot);
+	if (details & SAMPLE_LINKS)
+		gpu->links.numa_node = read_numa_node(is);
 	return gpu;
 }
 

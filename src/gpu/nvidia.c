@@ -14,6 +14,9 @@ struct card {
 	unsigned long long last_load_us;
 	bool mode_read, in_mig_mode;
 	struct mig_layout layout;
+	bool sampled;
+	unsigned int index;		   /* In the snapshot in which it was last sampled. */
+	struct gpu_set asked_about, peers; /* Of the earlier cards, by device. */
 };
 
 struct nvidia {
@@ -218,6 +221,31 @@ static int sample_instance(struct nvml_library *nvml, struct card *card, struct 
 	return nvidia_read_use(nvml, instance->handle, snapshot);
 }
 
+/* Only with cards that have just answered: if another hung, this one would get the blame. */
+static struct gpu_set read_peers(struct nvidia *nvidia, unsigned int device,
+				 const struct snapshot *snapshot)
+{
+	struct card *card = &nvidia->cards[device];
+	struct gpu_set peers = { 0 };
+
+	for (unsigned int earlier = 0; earlier < device; earlier++) {
+		const struct card *other = &nvidia->cards[earlier];
+		unsigned int status;
+
+		if (!other->sampled || !gpu_answered(&snapshot->gpus[other->index]))
+			continue;
+		if (!gpu_set_has(card->asked_about, earlier) &&
+		    nvml_call(&nvidia->nvml, peer_status, card->handle, other->handle,
+			      NVML_PEER_NVLINK, &status) == NVML_OK &&
+		    status == NVML_PEER_OK)
+			gpu_set_add(&card->peers, earlier);
+		gpu_set_add(&card->asked_about, earlier);
+		if (gpu_set_has(card->peers, earlier))
+			gpu_set_add(&peers, other->index);
+	}
+	return peers;
+}
+
 static void nvidia_sample(void *backend, unsigned int device, unsigned int details,
 			  struct snapshot *snapshot)
 {
@@ -231,6 +259,12 @@ static void nvidia_sample(void *backend, unsigned int device, unsigned int detai
 
 	if (result != NVML_OK && !nvml_unsupported(result))
 		set_fault(gpu, result);
+	if (!gpu->is.has_parent) {
+		card->sampled = true;
+		card->index = index;
+	}
+	if (details & SAMPLE_LINKS && gpu_answered(gpu) && !gpu->is.has_parent)
+		gpu->links.peers = read_peers(nvidia, device, snapshot);
 	/* Even after a fault, which an Xid may well explain. */
 	if (details & (SAMPLE_SENSORS | SAMPLE_HEALTH))
 		gpu->sensors.throttles = nvidia_read_throttles(nvml, card->handle);

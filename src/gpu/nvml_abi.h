@@ -29,6 +29,8 @@ enum nvml_result {
 #define NVML_COMPUTE_SHARED 0U
 #define NVML_COMPUTE_PROHIBITED 2U
 #define NVML_EVENT_XID 0x8ULL
+#define NVML_PEER_NVLINK 2U
+#define NVML_PEER_OK 0U
 
 enum nvml_slowdown {
 	NVML_SLOW_POWER_CAP = 0x04,
@@ -105,6 +107,8 @@ struct nvml_event {
 	X(mig_mode, nvmlDeviceGetMigMode, (struct nvml_device *, unsigned int *, unsigned int *)) \
 	X(persistence, nvmlDeviceGetPersistenceMode, (struct nvml_device *, unsigned int *))      \
 	X(compute_mode, nvmlDeviceGetComputeMode, (struct nvml_device *, unsigned int *))         \
+	X(peer_status, nvmlDeviceGetP2PStatus,                                                    \
+	  (struct nvml_device *, struct nvml_device *, unsigned int, unsigned int *))             \
 	X(instance_slots, nvmlDeviceGetMaxMigDeviceCount, (struct nvml_device *, unsigned int *)) \
 	X(instance, nvmlDeviceGetMigDeviceHandleByIndex,                                          \
 	  (struct nvml_device *, unsigned int, struct nvml_device **))                            \

@@ -53,6 +53,14 @@ enum compute_mode {
 	COMPUTE_PROHIBITED,
 };
 
+/* How it is connected. Zeroed, nothing is known. */
+struct links {
+	struct gpu_set
+		peers; /* Reached over NVLink. Only the later of each pair names the other. */
+	uint64_t hive; /* GPUs that have the same one reach each other over XGMI. */
+	struct reading numa_node;
+};
+
 struct gpu {
 	struct gpu_identity is;
 	char driver[32];      /* Its name, and its version if it has one apart from the kernel's. */
@@ -70,6 +78,7 @@ struct gpu {
 	struct reading total_bytes, used_bytes, utilization_percent, energy_mj;
 	struct reading gtt_total_bytes, gtt_used_bytes; /* The host's memory, mapped for the GPU. */
 	struct sensors sensors;
+	struct links links;
 	struct reading persistent, compute_mode; /* Its settings. */
 	uint64_t overhead_bytes; /* The part of used_bytes that no listed process answers for. */
 	uint64_t reserved_bytes; /* The driver's own, where it is not part of used_bytes. */

@@ -47,7 +47,11 @@ static int parse_gpu(const json_t *json, struct gpu *ret)
 
 	if (vendor < 0)
 		return vendor;
+
+	uint64_t total_bytes = (uint64_t)json_get_count(json, "memory_total_bytes", INT64_MAX);
+
 	*ret = (struct gpu){
+		.total_bytes = { total_bytes > 0, total_bytes },
 		.is.vendor = (unsigned int)vendor,
 		.is.runtime_order = (uint64_t)json_get_count(json, "runtime_order", INT64_MAX),
 		.is.integrated = json_is_true(json_object_get(json, "integrated")),
@@ -107,6 +111,7 @@ void inventory_save(const struct state *state, const struct snapshot *machine)
 			 json_reading(reading_of(machine->gpus[i].is.runtime_order)));
 		json_extend(&gpu, { "integrated", json_boolean(machine->gpus[i].is.integrated) },
 			    { "extra_tiles", json_integer(machine->gpus[i].is.extra_tiles) });
+		json_put(&gpu, "memory_total_bytes", json_reading(machine->gpus[i].total_bytes));
 		json_push(&gpus, gpu);
 	}
 

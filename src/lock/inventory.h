@@ -7,7 +7,8 @@
 #include "gpu/snapshot.h"
 #include "lock/state.h"
 
-/* Fills in only what the GPUs are. Leaves @machine empty if there is no record that we trust. */
+/* Fills in only what the GPUs are, and their sizes. Leaves @machine empty if there is no record
+ * that we trust. */
 void inventory_load(const struct state *state, struct snapshot *machine);
 
 void inventory_save(const struct state *state, const struct snapshot *machine);

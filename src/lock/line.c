@@ -1,6 +1,7 @@
 #include "lock/line.h"
 
 #include "lock/backfill.h"
+#include "lock/placement.h"
 
 bool line_is_ahead(const struct posting *posting, const struct claim *own)
 {
@@ -141,13 +142,11 @@ struct gpu_set line_spare(const struct demand *demand, struct gpu_set available,
 
 struct gpu_list line_choose(const struct demand *demand, struct gpu_set available)
 {
-	struct gpu_set chosen =
+	struct gpu_set candidates =
 		line_wants(demand, gpu_set_minus(gpu_set_first(GPU_MAX), available));
+	struct gpu_set chosen = placement_choose(demand->machine, candidates, demand->count);
 	struct gpu_list gpus = { 0 };
 
-	/* The highest are kept, since people with no lease land on GPU 0. */
-	while (gpu_set_count(chosen) > demand->count)
-		chosen = gpu_set_minus(chosen, gpu_set_of(gpu_set_next(chosen, 0)));
 	for (unsigned int i = 0; i < demand->eligible.count; i++)
 		if (gpu_set_has(chosen, demand->eligible.gpus[i]))
 			gpu_list_add(&gpus, demand->eligible.gpus[i]);

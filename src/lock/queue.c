@@ -4,6 +4,7 @@
 #include "base/scoped.h"
 #include "lock/cancel.h"
 #include "lock/inventory.h"
+#include "lock/placement.h"
 #include "lock/pulse.h"
 #include "lock/reservation_idle.h"
 #include "lock/turns.h"
@@ -304,6 +305,12 @@ static int mend(struct queue *queue, struct error *error)
 	return -EAGAIN;
 }
 
+static unsigned int details_needed(const struct queue *queue)
+{
+	return SAMPLE_MODE | (queue->request->share_bytes ? SAMPLE_SETTINGS : 0) |
+	       (placement_needs_links(within_reach(queue), queue->demand.count) ? SAMPLE_LINKS : 0);
+}
+
 static int start_turn(struct queue *queue, struct error *error)
 {
 	struct lease *lease = queue->lease;
@@ -323,8 +330,7 @@ static int start_turn(struct queue *queue, struct error *error)
 	if (looks) {
 		queue->ours_when_asked = within_reach(queue);
 		sampler_ask(queue->sampler, gpu_set_first(GPU_MAX), gpu_set_first(GPU_MAX),
-			    SAMPLE_MODE | (queue->request->share_bytes ? SAMPLE_SETTINGS : 0),
-			    true);
+			    details_needed(queue), true);
 	} else {
 		queue->looked = false;
 		queue->contended_ns = 0;

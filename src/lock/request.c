@@ -5,13 +5,15 @@
 
 #include "gpu/backend.h"
 #include "gpu/selector.h"
+#include "lock/fit.h"
 
 struct scope {
 	const struct request *request;
 	const struct snapshot *machine;
 	const struct claim *outer;
 	struct gpu_set pool;
-	bool mask_binds; /* It is somebody's allocation, not just a preference. */
+	struct gpu_set unfit; /* Taken out of the pool for their model or their size. */
+	bool mask_binds;      /* It is somebody's allocation, not just a preference. */
 };
 
 static struct gpu_set made_by(const struct snapshot *machine, const char *vendor_name)
@@ -30,7 +32,8 @@ static struct gpu_set prefer_cards(const struct scope *scope, struct gpu_set gpu
 	gpu_set_foreach(gpu, gpus)
 		if (!scope->machine->gpus[gpu].is.integrated)
 			gpu_set_add(&cards, gpu);
-	return gpu_set_count(cards) || !scope->request->vendor ? cards : gpus;
+	return gpu_set_count(cards) || !(scope->request->vendor || scope->request->model) ? cards
+											  : gpus;
 }
 
 /* Nobody who asks for a GPU expects a slice of one, unless there is nothing else. */
@@ -90,13 +93,29 @@ static struct demand best_offer(const struct scope *scope)
 
 	for (unsigned int vendor = 0; vendor < VENDOR_COUNT; vendor++) {
 		struct demand demand = offer(scope, vendor);
+		/* To be the only one that is large enough is not to be asked for by name. */
+		bool has_rivals =
+			!scope->request->model &&
+			!gpu_set_within(scope->unfit, snapshot_of_vendor(scope->machine, vendor));
 
-		if (backends[vendor]->last_resort && appeal(&best, scope->request->count))
+		if (backends[vendor]->last_resort &&
+		    (has_rivals || appeal(&best, scope->request->count)))
 			continue;
 		if (appeal(&demand, scope->request->count) > appeal(&best, scope->request->count))
 			best = demand;
 	}
 	return best;
+}
+
+static int refuse_unfit_id(const struct scope *scope, unsigned int gpu, struct error *error)
+{
+	char buffer[sizeof(error->text)];
+	struct text text = TEXT(buffer);
+
+	fit_describe_gpus(scope->machine, gpu_set_of(gpu), &text);
+	text_add(&text, ", does not fit ");
+	fit_describe_wish(scope->request, &text);
+	return error_set(error, -EINVAL, "%s; name other GPUs, or leave out --gpu-ids", buffer);
 }
 
 static int refuse_id(const struct scope *scope, const struct demand *demand, unsigned int gpu,
@@ -107,6 +126,8 @@ static int refuse_id(const struct scope *scope, const struct demand *demand, uns
 	char buffer[256];
 	struct text gpus = TEXT(buffer);
 
+	if (gpu_set_has(scope->unfit, gpu))
+		return refuse_unfit_id(scope, gpu, error);
 	if (wanted && !gpu_set_has(made_by(scope->machine, wanted), gpu))
 		return error_set(
 			error, -EINVAL,
@@ -185,6 +206,31 @@ static int refuse_partitioned(const struct scope *scope, const struct demand *de
 	return error_set(error, -ENODEV, "%s", buffer);
 }
 
+static int refuse_unfit(const struct scope *scope, const struct demand *demand, struct error *error)
+{
+	unsigned int have = demand->eligible.count;
+	char buffer[sizeof(error->text)];
+	struct text text = TEXT(buffer);
+
+	if (have)
+		text_add(&text, "%u GPUs were asked for, but only %u ", demand->count, have);
+	else
+		text_add(&text, "no GPU ");
+	if (gpu_set_count(demand->masked_out))
+		text_add(&text, "within %s ", demand->mask.source);
+	text_add(&text, have > 1 ? "fit " : "fits ");
+	fit_describe_wish(scope->request, &text);
+	if (scope->request->vendor)
+		text_add(&text, " with --vendor %s", scope->request->vendor);
+	text_add(&text, "; ask for %s. %s has ", have ? "fewer, or for others" : "others",
+		 scope->outer ? "The outer lease" : "This machine");
+	fit_describe_gpus(scope->machine,
+			  scope->outer ? scope->outer->gpus
+				       : gpu_set_first(scope->machine->gpu_count),
+			  &text);
+	return error_set(error, -ENODEV, "%s", buffer);
+}
+
 static int refuse_count(const struct scope *scope, const struct demand *demand, struct error *error)
 {
 	unsigned int have = demand->eligible.count;
@@ -193,6 +239,8 @@ static int refuse_count(const struct scope *scope, const struct demand *demand, 
 
 	if (gpu_set_count(demand->partitioned))
 		return refuse_partitioned(scope, demand, error);
+	if (gpu_set_count(scope->unfit) && !scope->request->ids)
+		return refuse_unfit(scope, demand, error);
 	if (have)
 		text_add(&text, "%u GPUs were asked for, but ", demand->count);
 
@@ -238,6 +286,8 @@ int request_resolve(const struct request *request, const struct snapshot *machin
 
 	if (request->vendor)
 		scope.pool = gpu_set_and(scope.pool, made_by(machine, request->vendor));
+	scope.unfit = gpu_set_minus(scope.pool, fit_gpus(request, machine));
+	scope.pool = gpu_set_minus(scope.pool, scope.unfit);
 
 	if (request->ids) {
 		int r = offer_by_id(&scope, error, &demand);
@@ -263,6 +313,7 @@ int request_resolve(const struct request *request, const struct snapshot *machin
 		return refuse_count(&scope, &demand, error);
 
 	demand.mask_binds = scope.mask_binds;
+	demand.machine = machine;
 	*ret = demand;
 	return 0;
 }

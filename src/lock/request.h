@@ -25,6 +25,7 @@ struct demand {
 	struct gpu_set masked_out;
 	struct gpu_set partitioned; /* They would be eligible if they were whole. */
 	bool mask_binds;	    /* --ignore-mask would not help. */
+	const struct snapshot *machine;
 };
 
 /* @outer is the lease to draw from, or NULL. Fails if the request can never be met. */

@@ -91,6 +91,8 @@ CONSTANTS = {
     "NVML_COMPUTE_SHARED": ["NVML_COMPUTEMODE_DEFAULT"],
     "NVML_COMPUTE_PROHIBITED": ["NVML_COMPUTEMODE_PROHIBITED"],
     "NVML_EVENT_XID": ["nvmlEventTypeXidCriticalError"],
+    "NVML_PEER_NVLINK": ["NVML_P2P_CAPS_INDEX_NVLINK"],
+    "NVML_PEER_OK": ["NVML_P2P_STATUS_OK"],
     "NVML_SLOW_POWER_CAP": ["nvmlClocksThrottleReasonSwPowerCap"],
     "NVML_SLOW_HARDWARE": ["nvmlClocksThrottleReasonHwSlowdown"],
     "NVML_SLOW_SYNC_BOOST": ["nvmlClocksThrottleReasonSyncBoost"],
@@ -108,6 +110,9 @@ CONSTANTS = {
     "SIM_CLOCKS_POWER_BRAKE": ["nvmlClocksThrottleReasonHwPowerBrakeSlowdown"],
     "SIM_CLOCK_MEMORY": ["NVML_CLOCK_MEM"],
     "SIM_EVENT_XID": ["nvmlEventTypeXidCriticalError"],
+    "SIM_P2P_NVLINK": ["NVML_P2P_CAPS_INDEX_NVLINK"],
+    "SIM_P2P_OK": ["NVML_P2P_STATUS_OK"],
+    "SIM_P2P_NOT_SUPPORTED": ["NVML_P2P_STATUS_NOT_SUPPORTED"],
     "SIM_MEMORY_V2": ["nvmlMemory_v2"],
     "SIM_DETAIL_LIST_V1": ["nvmlProcessDetailList_v1"],
 }

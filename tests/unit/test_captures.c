@@ -1,6 +1,7 @@
 /* Dumps of real machines, from the folder that GPUDIBS_TEST_CAPTURES names. */
 #include <stdio.h>
 
+#include "lock/placement.h"
 #include "sysroot.h"
 #include "unit.h"
 
@@ -58,6 +59,10 @@ static void eight_mi210_come_in_kfd_order_and_not_in_bus_order(void **state)
 		check_gpu(machine, i, &cards[i], 0);
 		assert_false(machine->gpus[i].total_bytes.known); /* Its local_mem_size is 0. */
 	}
+	/* Its io_links join the first four, and the last four. */
+	assert_string_equal(set_text(placement_choose(machine, set_of("0,1,2,3,5,6,7"), 4)).text,
+			    "0,1,2,3");
+	assert_string_equal(set_text(placement_choose(machine, set_of("0,2,3,7"), 2)).text, "2,3");
 }
 
 static void eight_mi300_in_cpx_mode_give_63_partitions(void **state)

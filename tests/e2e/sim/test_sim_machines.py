@@ -30,6 +30,8 @@ class TestMachines:
             "2xb580": 2,
             "laptop": 2,
             "mixed": 4,
+            "bridged": 8,
+            "hives": 8,
             "desktop": 1,
             "mig": 1,
             "hybrid": 4,
