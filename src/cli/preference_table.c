@@ -78,6 +78,12 @@ static bool is_traced(const struct options *options)
 	return file_read_field(AT_FDCWD, "/proc/self/status", "TracerPid:").value;
 }
 
+/* The reservation has its note already. */
+static bool extends(const struct options *options)
+{
+	return options->extend;
+}
+
 static bool watches_a_stranger(const struct options *options)
 {
 	return options->pid && kill(options->pid, 0) < 0;
@@ -87,7 +93,7 @@ const struct preference preference_table[] = {
 	{ "wait", FOR_RUN | FOR_RESERVE, .rival = "nonblock" },
 	{ "nonblock", FOR_RUN | FOR_RESERVE, .undo = undo_nonblock, .rival = "wait" },
 	{ "export", .commands = FOR_RUN | FOR_RESERVE | FOR_VERIFY },
-	{ "note", .commands = FOR_GUARDS | FOR_RESERVE },
+	{ "note", FOR_GUARDS | FOR_RESERVE, .is_unfit = extends },
 	{ "tolerate", FOR_GUARDS | FOR_RESERVE | FOR_VERIFY, .undo = undo_tolerate },
 	{ "on-intruder", FOR_GUARDS, .is_unfit = watches_a_stranger },
 	{ "on-stray", FOR_GUARDS, .is_unfit = watches_a_stranger },

@@ -9,7 +9,7 @@ struct preference {
 	/* For a switch or a list: what "no", an empty value or --no-NAME does. */
 	void (*undo)(struct options *options);
 	const char *rival; /* It sets the same thing. */
-	/* Whether it is left out, since with it this command line could only fail. */
+	/* Whether it is left out, since it could only spoil this command line. */
 	bool (*is_unfit)(const struct options *options);
 };
 

@@ -91,12 +91,14 @@ static bool counts(const struct history *history, const struct entry *entry,
 	       entry->started_wall_ns + intrusion->at_ns >= history->since_wall_ns;
 }
 
-static struct gpu_set charged_of(const struct entry_gpu *gpus, size_t count)
+/* A guard speaks for its library lease, whose own line knows of no intrusion. */
+static struct gpu_set charged_of(const struct entry *entry, const struct entry_gpu *gpus,
+				 size_t count)
 {
 	struct gpu_set charged = { 0 };
 
 	for (size_t i = 0; i < count; i++)
-		if (gpus[i].share > 0)
+		if (gpus[i].share > 0 || strcmp(entry->kind, "guard") == 0)
 			gpu_set_add(&charged, gpus[i].index);
 	return charged;
 }
@@ -106,7 +108,7 @@ static void add_entry(struct total *total, const struct history *history, const 
 		      const struct entry_gpu *gpus, size_t count)
 {
 	double ran_s = seconds_within(history, entry->started_wall_ns, entry->ran_ns);
-	struct gpu_set charged = charged_of(gpus, count);
+	struct gpu_set charged = charged_of(entry, gpus, count);
 
 	if (!total)
 		return;
@@ -121,7 +123,7 @@ static void add_entry(struct total *total, const struct history *history, const 
 static void add_blame(struct totals *totals, const struct history *history,
 		      const struct entry *entry)
 {
-	struct gpu_set charged = charged_of(entry->gpus, entry->gpu_count);
+	struct gpu_set charged = charged_of(entry, entry->gpus, entry->gpu_count);
 
 	for (size_t i = 0; i < entry->intrusion_count; i++) {
 		const struct intrusion *intrusion = &entry->intrusions[i];

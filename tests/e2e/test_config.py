@@ -101,6 +101,13 @@ def test_a_preference_does_not_forbid_watching_another_user(machine):
     assert job.finish() == 0 and watch.finish() == 0
 
 
+def test_a_preferred_note_does_not_replace_that_of_a_reservation(machine):
+    for arguments in ("--note", "mine"), ("--extend",):
+        command = "gpudibs", "reserve", "--for", "1h", *arguments
+        assert machine.call(*command, env={"GPUDIBS_NOTE": "usual"}).returncode == 0
+    assert machine.status()["gpus"][1]["leases"][0]["note"] == "mine"
+
+
 def test_what_a_job_is_given_is_no_preference(machine):
     env = {"GPUDIBS_DOCKER_ARGS": "--gpus all", "GPUDIBS_DRIVER_TIMEOUT": "30s"}
     job = machine.run("--gpus", "2", "gpudibs", "run", "--gpus", "1", "true", env=env)

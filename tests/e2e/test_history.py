@@ -83,6 +83,17 @@ def test_a_library_lease_is_charged_once_and_its_guard_gives_the_verdict(machine
     assert lines == {("lease", None, 1), ("guard", "clean", 0)}
 
 
+def test_a_guards_intrusions_count_though_it_is_not_charged(machine):
+    plant(machine, LINE.replace('"run"', '"guard"').replace('"share": 1.0', '"share": 0'))
+    me, bob = rows(machine, "--by", "user")
+    assert pick(me, "gpu_hours intrusions_suffered") == (0, 3) and bob["intrusions_caused"] == 2
+
+
+def test_a_share_is_charged_its_part_of_the_memory(machine):
+    assert machine.run("--share", "20G", "true").returncode == 0
+    assert rows(machine)[0]["gpus"][0]["share"] == pytest.approx(20 * 1024 / 81559)
+
+
 def test_a_nested_run_is_listed_but_not_charged(machine):
     assert machine.run("gpudibs", "run", "true").returncode == 0
     shares = {run["program"]: run["gpus"][0]["share"] for run in rows(machine)}
