@@ -3,6 +3,7 @@
 #include "base/scoped.h"
 #include "cli/command.h"
 #include "cli/roll.h"
+#include "history/amend.h"
 #include "job/say.h"
 #include "lock/cancel.h"
 #include "lock/reservation.h"
@@ -15,6 +16,8 @@ static int end_reservation(const struct roll *roll, const struct posting *postin
 
 	if (r < 0)
 		return state_fail(&roll->state, error, r);
+	if (posting->uid == geteuid())
+		(void)history_amend_reservation(&roll->state, &posting->claim, clock_wall_ns());
 	say(TONE_PLAIN, "released reservation %s%s", posting->claim.id,
 	    ours ? "; this shell's variables still name its GPUs" : "");
 	return 0;

@@ -2,12 +2,12 @@
 
 #include "cli/command.h"
 #include "cli/exports.h"
-#include "cli/roll.h"
+#include "cli/reserve_term.h"
 #include "cli/setup.h"
 #include "cli/wait.h"
 #include "gpu/backend.h"
+#include "history/append.h"
 #include "job/say.h"
-#include "lock/limits.h"
 #include "lock/reservation.h"
 
 /* The visibility variables as reserve has set them, to tell them from a mask of the user's. */
@@ -44,112 +44,6 @@ static int check_usage(const struct options *options, struct error *error)
 	return 0;
 }
 
-/* The limit is on its whole life, or else to extend it would be to jump the queue for ever. */
-static int check_limit(int64_t span_ns, int64_t age_ns, struct error *error)
-{
-	struct limits limits;
-	int r = limits_read(error, &limits);
-
-	if (r < 0 || !limits.max_reserve_ns || span_ns <= limits.max_reserve_ns - age_ns)
-		return r;
-	if (!age_ns)
-		return error_set(error, -EPERM,
-				 "max-reserve in /etc/gpudibs.conf allows %s; ask for no more",
-				 format_duration(limits.max_reserve_ns).text);
-	return error_set(error, -EPERM,
-			 "max-reserve in /etc/gpudibs.conf allows %s in all, of which %s is left; "
-			 "ask for no more, and reserve anew when it ends",
-			 format_duration(limits.max_reserve_ns).text,
-			 format_duration(later(0, limits.max_reserve_ns - age_ns)).text);
-}
-
-static void describe_term(const struct claim *claim, int64_t span_ns, struct text *text)
-{
-	text_add(text, "for %s, ", format_duration(span_ns).text);
-	reservation_describe(claim, text);
-	if (claim->idle_ns)
-		text_add(text, " or until unused for %s", format_duration(claim->idle_ns).text);
-}
-
-static json_t *claim_to_json(const struct claim *claim)
-{
-	return json_members(
-		{ "schema", json_integer(1) }, { "id", json_text(claim->id) },
-		{ "expires", json_timestamp(claim->expires_wall_ns) },
-		{ "idle_limit_s", claim->idle_ns ? json_seconds(claim->idle_ns) : json_null() });
-}
-
-static int print_json(const json_t *json, struct error *error)
-{
-	scoped_free char *text = json_render(json, true);
-
-	if (!text)
-		return error_set(error, -ENOMEM, "out of memory");
-	fputs(text, stdout);
-	return 0;
-}
-
-static int find_extensible(const struct roll *roll, const struct options *options,
-			   struct error *error, const struct posting **ret)
-{
-	const char *id = *options->extend ? options->extend : *options->operands;
-	int r = id ? roll_find(roll, id, error, ret) : roll_find_current(roll, error, ret);
-
-	if (r == -ENOENT) {
-		struct error cause = *error;
-
-		return error_set(error, r,
-				 "%s. To take GPUs again, even with your processes on them, use "
-				 "gpudibs reserve --for DURATION --gpu-ids LIST",
-				 cause.text);
-	}
-	if (r == 0 && !claim_is_reservation(&(*ret)->claim))
-		return error_set(error, -EINVAL, "%s is no reservation, and has no end to put off",
-				 (*ret)->claim.id);
-	if (r == 0 && (*ret)->uid != geteuid())
-		return error_set(error, -EPERM, "%s is another user's, and only they can extend it",
-				 (*ret)->claim.id);
-	return r;
-}
-
-static int extend(const struct roll *roll, const struct options *options, struct error *error)
-{
-	const struct posting *posting = NULL;
-	int r = find_extensible(roll, options, error, &posting)
-			?: check_limit(options->for_ns,
-				       later(1, clock_wall_ns() - posting->claim.since_wall_ns),
-				       error);
-
-	if (r < 0)
-		return r;
-
-	struct claim claim = posting->claim;
-
-	r = reservation_extend(&roll->state, posting, options->for_ns, options->idle_ns,
-			       options->note, &claim.expires_wall_ns);
-	if (r == -ESTALE)
-		return error_set(
-			error, r,
-			"reservation %s has ended, or its GPUs have gone to somebody else; "
-			"see gpudibs status, and reserve anew",
-			claim.id);
-	if (r < 0)
-		return state_fail(&roll->state, error, r);
-
-	char term[256];
-	struct text text = TEXT(term);
-
-	claim.idle_ns = options->idle_ns ?: claim.idle_ns;
-	describe_term(&claim, options->for_ns, &text);
-	if (claim.expires_wall_ns < posting->claim.expires_wall_ns)
-		text_add(&text, ", which is sooner than before: --for counts from now");
-	say(TONE_PLAIN, "reservation %s now lasts %s", claim.id, term);
-
-	scoped_json json_t *json = claim_to_json(&claim);
-
-	return options->json ? print_json(json, error) : 0;
-}
-
 /* A reservation is inside no lease, so from within a job it might wait for that very job. */
 static int check_surroundings(const struct roll *roll, struct error *error)
 {
@@ -175,7 +69,7 @@ static int print_grant(const struct run *run, const struct options *options, str
 	const struct gpu_list *gpus = &run->record->gpus;
 	const struct lease *lease = run->lease;
 	scoped(variables_clear) struct variables variables = { 0 };
-	scoped_json json_t *json = claim_to_json(&lease->claim);
+	scoped_json json_t *json = term_to_json(&lease->claim);
 	json_t *list = json_array();
 
 	mask_compose(&lease->machine, gpus, options->mask_form, &variables);
@@ -190,7 +84,7 @@ static int print_grant(const struct run *run, const struct options *options, str
 	if (variables.incomplete)
 		return error_set(error, -ENOMEM, "out of memory");
 	if (options->json)
-		return print_json(json, error);
+		return term_print_json(json, error);
 	exports_print(&variables);
 	return 0;
 }
@@ -202,7 +96,7 @@ static void say_grant(const struct claim *claim, const struct options *options)
 
 	gpu_set_describe(claim->gpus, &text);
 	text_add(&text, " ");
-	describe_term(claim, options->for_ns, &text);
+	term_describe(claim, options->for_ns, &text);
 	say(TONE_PLAIN, "reserved GPU %s; to end it sooner: gpudibs release %s", line, claim->id);
 	if (!options->json && isatty(STDOUT_FILENO))
 		say(TONE_PLAIN, "to use it, paste the lines above; eval \"$(gpudibs reserve ...)\" "
@@ -230,6 +124,8 @@ static int wait_and_reserve(const struct options *options, const char *rules, st
 	/* GPUs that the caller has not heard of are given back. */
 	if (fflush(stdout) != 0)
 		return EXIT_FAILURE;
+	(void)history_append_reservation(&run.lease->state, &run.lease->claim, &run.lease->machine,
+					 run.lease->claim.expires_wall_ns);
 	lease_disown(run.lease);
 	say_grant(&run.lease->claim, options);
 	return 0;
@@ -263,9 +159,9 @@ static int reserve_main(const struct options *options)
 	int r = roll_open(&roll, &error);
 
 	if (r == 0 && options->extend)
-		r = extend(&roll, options, &error);
+		r = term_extend(&roll, options, &error);
 	else if (r == 0)
-		r = check_limit(options->for_ns, 0, &error) ?: check_surroundings(&roll, &error);
+		r = term_check(options->for_ns, 0, &error) ?: check_surroundings(&roll, &error);
 	if (r < 0)
 		return fail(EXIT_FAILURE, &error);
 	return options->extend ? 0 : reserve(options, &error);

@@ -33,7 +33,7 @@ size_t ledger_shelves(struct shelf ret[LEDGER_SHELVES_MAX])
 {
 	const char *given = getenv(STATE_VARIABLE) ?: "";
 	char parent[PATH_MAX], name[PATH_MAX];
-	size_t count = try_shelf(given, "gpudibs", ret);
+	size_t count = state_is_decoy(given) ? 0 : try_shelf(given, "gpudibs", ret);
 
 	/* A run with no lease does not create that directory, and a later run may. */
 	text_set(parent, given);

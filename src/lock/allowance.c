@@ -7,7 +7,7 @@
 #include "base/quantity.h"
 
 #define FILES_MAX 4096
-#define BYTES_MAX (16 * MIB)
+#define BYTES_MAX (8 * MIB)
 /* Each costs a search for its parent. */
 #define LEASES_MAX 1024
 /* One user may command many uids. */

@@ -158,6 +158,7 @@ static void take_stand(struct queue *queue)
 static int survey(struct queue *queue, struct error *error)
 {
 	struct lease *lease = queue->lease;
+	int64_t begun_ns = clock_now_ns();
 	int r = board_read(&queue->board, &lease->state, &lease->machine, true);
 
 	if (r < 0)
@@ -182,6 +183,8 @@ static int survey(struct queue *queue, struct error *error)
 		r = 0;
 	}
 	take_stand(queue);
+	queue->surveys_ns[1] = queue->surveys_ns[0];
+	queue->surveys_ns[0] = clock_now_ns() - begun_ns;
 	return r;
 }
 
@@ -375,6 +378,14 @@ static struct gpu_list choose(const struct queue *queue, struct gpu_set availabl
 	return line_choose(&queue->demand, available);
 }
 
+/* A flood of claims must not make every sample too old. A stop slows only one survey. */
+static bool is_fresh(const struct queue *queue)
+{
+	int64_t survey_ns = earlier(queue->surveys_ns[0], queue->surveys_ns[1]);
+
+	return clock_now_ns() - queue->lease->machine.taken_ns <= FRESH_SAMPLE_NS + 2 * survey_ns;
+}
+
 static int try_to_take(struct queue *queue, struct error *error)
 {
 	struct vacancy vacancy = assess(queue);
@@ -383,7 +394,7 @@ static int try_to_take(struct queue *queue, struct error *error)
 	struct gpu_list chosen =
 		choose(queue, line_spare(&queue->demand, available, vacancy.shared));
 
-	if (chosen.count && clock_now_ns() - queue->lease->machine.taken_ns > FRESH_SAMPLE_NS) {
+	if (chosen.count && !is_fresh(queue)) {
 		queue->outdated = true;
 		return -EAGAIN;
 	}

@@ -42,6 +42,7 @@ struct queue {
 	unsigned int upsets;  /* Turns in a row that found our files deleted. */
 	int64_t contended_ns; /* Since when @contended has not been empty; 0 if it is. */
 	struct gpu_set ours_when_asked; /* Others may have used the rest since the sample. */
+	int64_t surveys_ns[2];		/* How long the last two readings of the claims took. */
 	int64_t turn_ns, beat_ns, pause_ns;
 	struct gpu_set draining;  /* Of @busy, those that a lease's job is still leaving. */
 	int64_t held_ns[GPU_MAX]; /* When we last saw a lease on each. */

@@ -103,14 +103,35 @@ static int root_flags(int parent_fd, const char *name)
 	return OPEN_FLAGS | (trusted ? 0 : O_NOFOLLOW);
 }
 
-static int open_root(const char *path)
+static int open_parent(const char *path)
 {
-	char parent[PATH_MAX], name[PATH_MAX];
+	char parent[PATH_MAX];
 
 	text_set(parent, path);
+	return open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool state_is_decoy(const char *path)
+{
+	scoped_fd int parent_fd = open_parent(path);
+	char name[PATH_MAX];
+	struct stat link;
+
 	text_set(name, path);
 
-	scoped_fd int parent_fd = open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const char *last = basename(name);
+
+	return fstatat(parent_fd, last, &link, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(link.st_mode) &&
+	       root_flags(parent_fd, last) & O_NOFOLLOW;
+}
+
+static int open_root(const char *path)
+{
+	char name[PATH_MAX];
+
+	text_set(name, path);
+
+	scoped_fd int parent_fd = open_parent(path);
 	const char *last = basename(name);
 
 	return parent_fd < 0 ? -errno : open_shared(parent_fd, last, root_flags(parent_fd, last));

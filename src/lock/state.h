@@ -38,6 +38,9 @@ int state_open_folder(const char *name, struct error *error, struct state *ret_s
  * descriptor. */
 int state_open_beside(const struct state *state, const char *name);
 
+/* Whether @path is a link that a stranger may have made, through which nothing is to be written. */
+bool state_is_decoy(const char *path);
+
 void state_close(struct state *state);
 
 /* Whether the path still leads to the directories that we have open. */

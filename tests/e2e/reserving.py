@@ -47,5 +47,3 @@ def lease_ids(machine, **options):
 def roles(machine, **options):
     gpus = machine.status(**options)["gpus"]
     return {one["pid"]: one["role"] for gpu in gpus for one in gpu["processes"]}
-
-

@@ -227,7 +227,10 @@ def test_the_variables_of_a_first_reservation_do_not_bind_a_second(simulate):
     machine.hold("--gpu-ids", "2,3")
     assert reserve(machine, "--nonblock", env=first.env).gpus == [0]
     chosen = {**first.env, "CUDA_VISIBLE_DEVICES": "3"}
-    assert "CUDA_VISIBLE_DEVICES=3" in start_reserve(machine, "--gpus", "2", env=chosen).await_text("leaves").err
+    assert (
+        "CUDA_VISIBLE_DEVICES=3"
+        in start_reserve(machine, "--gpus", "2", env=chosen).await_text("leaves").err
+    )
 
 
 def test_it_is_extended_from_now_by_a_prefix_or_by_the_shell(simulate):
@@ -378,3 +381,31 @@ def test_a_waiter_of_an_earlier_release_is_left_in_its_place(simulate):
         (claims / "old.json").write_text(json.dumps({"version": 1, "state": "waiting"}))
         assert_refused(release(machine, "old"), "earlier gpudibs", status=1)
         assert len(queued(machine)) == 1
+
+
+def test_the_history_has_its_last_end(simulate):
+    machine = simulate("1xh100")
+    held = reserve(machine)
+    assert extend(machine, "--for", "3h").returncode == release(machine).returncode == 0
+    lines = (machine.state / f"history/{os.geteuid()}/runs.jsonl").read_text().splitlines()
+    entries = [json.loads(line) for line in lines]
+    assert [round(entry["ran_s"] / 3600) for entry in entries] == [1, 3, 0]
+    assert {(one["lease_id"], len(one["gpus"])) for one in entries} == {(held.id, 1)}
+
+
+def test_a_wait_in_the_library_is_cancelled_too(python):
+    scripts = python("1xh100")
+    scripts.hold()
+    script = scripts.start(
+        """
+        import errno
+        try:
+            gpudibs.lease(1).__enter__()
+        except gpudibs.Error as error:
+            assert error.errno == errno.ECANCELED, error
+            print(error)
+        """
+    )
+    wait_for(lambda: queued(scripts.machine))
+    assert release(scripts.machine, "--queued").returncode == 0
+    assert "cancelled by" in scripts.finish(script).out
