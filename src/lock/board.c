@@ -32,8 +32,9 @@ bool board_draws_from(const struct board *board, const struct claim *inner,
 const struct posting *board_reserved_for(const struct board *board, unsigned int gpu, uid_t uid)
 {
 	const struct posting *holder = board_holder(board, gpu);
+	bool reserved = holder && claim_is_reservation(&holder->claim) && !holder->anonymous;
 
-	return holder && claim_is_reservation(&holder->claim) && holder->uid == uid ? holder : NULL;
+	return reserved && holder->uid == uid ? holder : NULL;
 }
 
 const struct posting *board_holder(const struct board *board, unsigned int gpu)

@@ -8,8 +8,9 @@
 struct posting {
 	struct claim claim;
 	uid_t uid;
-	bool local; /* Its pid means something to us. */
-	bool stale; /* A waiter that is stopped or stuck, and so is passed over. */
+	bool local;	/* Its pid means something to us. */
+	bool stale;	/* A waiter that is stopped or stuck, and so is passed over. */
+	bool anonymous; /* A reservation whose @uid stands for many users here. */
 	ino_t pulse_inode;
 	int64_t ends_ns; /* When a reservation runs out, by the monotonic clock; else NEVER. */
 };

@@ -86,6 +86,7 @@ static void place(const struct scan *scan, struct posting *posting)
 
 	posting->local = claim->pid_namespace == scan->pid_namespace &&
 			 strcmp(claim->boot_id, scan->boot_id) == 0;
+	posting->anonymous = claim_is_reservation(claim) && identity_is_unmapped(posting->uid);
 	if (posting->local && claim->state == CLAIM_HELD && claim->root.pid &&
 	    names_a_stranger(posting))
 		claim->root = (struct process_ref){ 0 };

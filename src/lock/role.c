@@ -85,7 +85,7 @@ enum role role_of(const struct scene *scene, const struct usage *usage)
 
 	/* It takes knowing both the process and the holder's job to tell them apart. */
 	bool comparable = claim_is_reservation(&holder->claim)
-				  ? tenant->is.uid != UID_UNKNOWN
+				  ? tenant->is.uid != UID_UNKNOWN && tenant->is.uid != holder->uid
 				  : tenant->match == TENANT_KNOWN && holder->local &&
 					    holder->claim.root.start_ticks;
 

@@ -1,11 +1,13 @@
 #include "proc/identity.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "proc/vitals.h"
@@ -74,6 +76,17 @@ int identity_has_uid(pid_t pid, uid_t uid)
 	for (int kind = 0; kind < UID_KINDS; kind++)
 		has |= uids[kind] == uid;
 	return has;
+}
+
+bool identity_is_unmapped(uid_t uid)
+{
+	char map[128];
+	uint64_t overflow = 65534;
+
+	(void)file_read_number(AT_FDCWD, "/proc/sys/kernel/overflowuid", &overflow);
+	return uid == overflow &&
+	       file_read(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) >= 0 &&
+	       !strstr(map, " 4294967295\n");
 }
 
 static void identify(const struct process *process, const struct identity *known, bool with_program,

@@ -35,6 +35,9 @@ bool identity_matches(const struct identity *identity, const char *const *globs)
 /* Whether @uid is the real, effective, saved or file system user of @pid; negative if unknown. */
 int identity_has_uid(pid_t pid, uid_t uid);
 
+/* Whether @uid is what our user namespace shows for all the users that it has no number for. */
+bool identity_is_unmapped(uid_t uid);
+
 /* The login name, or the number if there is none. */
 void identity_user_name(uid_t uid, char ret[USER_NAME_MAX]);
 

@@ -196,6 +196,9 @@ def test_its_owners_processes_are_its_job_and_others_intrude(simulate):
     job.finish()
     assert len(job.events("intruder")) == 1
     assert roles(machine) == {notebook.pid: "job", stranger.pid: "intruder"}
+    # There, both are nobody.
+    apart = json.loads(machine.call("unshare", "-Ur", "gpudibs", "status", "--json").out)
+    assert {one["role"] for one in apart["gpus"][0]["processes"]} == {"unattributed"}
 
 
 @needs_root
@@ -408,4 +411,4 @@ def test_a_wait_in_the_library_is_cancelled_too(python):
     )
     wait_for(lambda: queued(scripts.machine))
     assert release(scripts.machine, "--queued").returncode == 0
-    assert "cancelled by" in scripts.finish(script).out
+    assert "cancelled by" in scripts.finish(script, quiet=False).out

@@ -11,6 +11,7 @@ import pytest
 from guarding import CONTAINER
 from harness import ALICE, PATIENCE_S, as_user, is_running, needs_root, wait_for
 from queueing import enqueue
+from reserving import reserve
 from supervised import is_stopped
 from terminals import CTRL_C, CTRL_Z, PROMPT, Shell, Terminal
 
@@ -70,6 +71,16 @@ class Screen:
 
 def columns_of(text):
     return sum(1 + (unicodedata.east_asian_width(one) == "W") for one in text)
+
+
+@needs_root
+def test_a_reservation_has_its_owners_processes_and_no_others(simulate):
+    machine = simulate("1xh100")
+    held = reserve(machine, **as_user(ALICE))
+    own, other = machine.use("--gpu", "0", **as_user(ALICE)), machine.use("--gpu", "0")
+    Screen(machine, size=(160, 36)).expect(
+        rf"{held.id} · reserved until .*\n.*└ *{own.pid} ", rf"others have leased.*\n.*{other.pid} "
+    )
 
 
 def test_it_follows_jobs_intruders_idle_leases_and_the_queue(simulate):
