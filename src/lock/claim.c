@@ -79,7 +79,10 @@ int claim_parse(const char *text, const struct snapshot *machine, struct claim *
 		.pid_namespace = (uint64_t)json_get_count(json, "pid_namespace", INT64_MAX),
 		.since_wall_ns = parse_time(json, "since"),
 	};
+	/* Only to compare with the file's name, and of no use for that unless it could be one. */
 	parse_id(json, "id", ret->id);
+	if (strchr(ret->id, '?'))
+		*ret->id = '\0';
 	parse_id(json, "parent", ret->parent);
 	text_set(ret->group, json_get_text(json, "group"));
 	(void)container_parse_id(json_get_text(json, "container"), &ret->container);

@@ -70,9 +70,10 @@ static struct snapshot *machine_of(const json_t *json)
 	const json_t *ids = json_object_get(json, "gpus");
 	struct snapshot *machine = calloc(1, sizeof(*machine));
 
-	for (size_t i = 0; machine && i < json_array_size(ids) && i < GPU_MAX; i++)
-		text_set(machine->gpus[machine->gpu_count++].is.id,
-			 json_string_value(json_array_get(ids, i)) ?: "");
+	for (size_t i = 0; machine && i < json_array_size(ids) && i < GPU_MAX; i++) {
+		text_set(machine->gpus[i].is.id, json_string_value(json_array_get(ids, i)) ?: "");
+		machine->gpu_count++;
+	}
 	return machine;
 }
 
