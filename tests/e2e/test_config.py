@@ -86,7 +86,8 @@ def test_a_preference_spoils_no_command_line(machine):
     machine.user.write_text("[run]\nfence = yes\nstrict = yes\ntrace = yes\nprivate-shm = no\n")
     inner = "gpudibs", "run", "--no-lease", "true"
     for arguments in ("--no-lease", *inner), ("--gpus", "none", "--no-fence", "true"):
-        job = machine.run(*arguments)
+        # LeakSanitizer cannot work in a process that is traced.
+        job = machine.run(*arguments, env={"ASAN_OPTIONS": "detect_leaks=0"})
         assert (job.returncode, job.err) == (0, "")
     assert machine.run("--no-lease", "--fence", "true").returncode == 125
 
