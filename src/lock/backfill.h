@@ -7,7 +7,7 @@
 
 #include "lock/board.h"
 
-#define BACKFILL_TIMEOUT_NS (15 * 60 * SEC)
+#define BACKFILL_TIMEOUT_NS (900 * SEC)
 #define BACKFILL_GRACE_NS (60 * SEC)
 
 struct backfill {

@@ -3,6 +3,9 @@
 #include "lock/backfill.h"
 #include "lock/placement.h"
 
+/* Near the head, earlier waiters may yet find that they are blocked, and let us pass. */
+#define FAR_MARGIN 16
+
 bool line_is_ahead(const struct posting *posting, const struct claim *own)
 {
 	const struct claim *other = &posting->claim;
@@ -59,6 +62,23 @@ static void borrow(struct standing *standing, const struct claim *own, struct gp
 	standing->promised = gpu_set_minus(standing->promised, standing->lent);
 }
 
+static bool is_no_larger(const struct claim *a, const struct claim *b)
+{
+	return a->count <= b->count &&
+	       (!claim_is_share(b) ||
+		(claim_is_share(a) && a->share_bytes.value <= b->share_bytes.value));
+}
+
+/* How many GPUs @waiter has to get before @own can have any of @eligible. */
+static unsigned int needs_first(const struct claim *waiter, const struct claim *own,
+				struct gpu_set eligible)
+{
+	bool bars = !claim_is_share(waiter) && gpu_set_within(eligible, waiter->wants) &&
+		    (!own->brief || (waiter->brief && is_no_larger(waiter, own)));
+
+	return bars ? waiter->count : 0;
+}
+
 struct standing line_stand(const struct board *board, const struct claim *own,
 			   struct gpu_set eligible)
 {
@@ -66,6 +86,7 @@ struct standing line_stand(const struct board *board, const struct claim *own,
 	struct gpu_set shared = held_by_shares(board, own);
 	struct gpu_set whole = gpu_set_minus(standing.held, shared);
 	struct backfill backfill;
+	unsigned int needed = 0;
 
 	backfill_begin(&backfill, board, own);
 	board_foreach(posting, board) {
@@ -80,20 +101,16 @@ struct standing line_stand(const struct board *board, const struct claim *own,
 						  other->brief ? backfill.firm : standing.promised);
 		standing.promised = gpu_set_or(standing.promised, wanted_by(other));
 		standing.busy = gpu_set_or(standing.busy, reported_busy(posting, own));
+		needed += needs_first(other, own, eligible);
 		backfill_add(&backfill, other);
 	}
+	if (needed > gpu_set_count(standing.promised) + FAR_MARGIN)
+		standing.moving = false;
 	standing.busy = gpu_set_minus(standing.busy, standing.held);
 	standing.may_borrow = own->brief && gpu_set_overlap(backfill.stuck, eligible);
 	if (standing.may_borrow)
 		borrow(&standing, own, eligible, backfill_on_offer(&backfill));
 	return standing;
-}
-
-static bool is_no_larger(const struct claim *a, const struct claim *b)
-{
-	return a->count <= b->count &&
-	       (!claim_is_share(b) ||
-		(claim_is_share(a) && a->share_bytes.value <= b->share_bytes.value));
 }
 
 const struct posting *line_forerunner(const struct board *board, const struct claim *own)

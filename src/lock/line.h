@@ -12,7 +12,7 @@ struct standing {
 	struct gpu_set lent;	 /* Idling for earlier waiters, and ours if we want. */
 	bool may_borrow;	 /* We are short, and something is lent or may come to be. */
 	bool blind_ahead;	 /* An earlier waiter does not know yet what it wants. */
-	bool moving;		 /* An earlier waiter is about to be served. */
+	bool moving;		 /* An earlier waiter is about to be served, and we might follow. */
 };
 
 /* Whether @posting is a waiter that has to be served before @own. */

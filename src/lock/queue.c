@@ -4,24 +4,17 @@
 #include "base/scoped.h"
 #include "lock/cancel.h"
 #include "lock/inventory.h"
+#include "lock/outlook.h"
 #include "lock/placement.h"
 #include "lock/pulse.h"
 #include "lock/reservation_idle.h"
-#include "lock/turns.h"
+#include "lock/rest.h"
+#include "lock/review.h"
 #include "lock/vacancy.h"
 
-#define BEAT_NS SEC
-/* News of a death can come before its locks and memory are free, and those raise no event. */
-#define FIRST_PAUSE_NS (2 * MSEC)
-#define LONGEST_PAUSE_NS SEC
-#define CONTENTION_NS SEC
 /* Long enough for every holder and waiter to put back what was deleted. */
 #define MENDING_NS (1500 * MSEC)
 #define UPSETS_MAX 3
-/* Far down the line, a turn only refreshes what we tell the user. */
-#define IDLE_PAUSE_NS (20 * SEC)
-/* A turn reads every claim, so in a long line each has to take them more rarely. */
-#define IDLE_PLACE_NS (400 * MSEC)
 /* Were we passed over while a job is still leaving, a stream of small ones could starve us. */
 #define DRAINING_NS (30 * SEC)
 #define FRESH_SAMPLE_NS (500 * MSEC)
@@ -53,139 +46,11 @@ struct scene queue_scene(const struct queue *queue)
 			       queue->tolerance };
 }
 
-static struct gpu_set eligible(const struct queue *queue)
-{
-	return gpu_list_to_set(&queue->demand.eligible);
-}
-
-/* Of the eligible, those that our user's limit lets us have now. */
-static struct gpu_set allowed(const struct queue *queue)
-{
-	return gpu_set_minus(eligible(queue), queue->quota.barred);
-}
-
-/* The GPUs that only unleased use, or other shares, could keep from us. */
-static struct gpu_set within_reach(const struct queue *queue)
-{
-	return gpu_set_minus(line_own_business(&queue->standing, allowed(queue)),
-			     queue->standing.held);
-}
-
-/* Lost, when last seen, and so in nobody's claim. */
-static struct gpu_set nameless(const struct queue *queue)
-{
-	struct gpu_set gpus = { 0 };
-
-	gpu_set_foreach(gpu, eligible(queue))
-		if (!*queue->lease->machine.gpus[gpu].is.id)
-			gpu_set_add(&gpus, gpu);
-	return gpus;
-}
-
-/* Locked for longer than it takes anyone to put up a claim, or to finish dying. */
-static struct gpu_set jammed(const struct queue *queue)
-{
-	bool long_enough = clock_now_ns() - queue->contended_ns > CONTENTION_NS;
-
-	return long_enough ? queue->contended : (struct gpu_set){ 0 };
-}
-
 static void forget_sample(struct queue *queue)
 {
 	queue->busy = queue->draining = queue->unknown = queue->contended = (struct gpu_set){ 0 };
 	queue->full = queue->cramped = (struct gpu_set){ 0 };
 	queue->outdated = false;
-}
-
-/* Returns whether they have changed. A file that is spoilt while we wait costs us no place. */
-static int read_limits(struct queue *queue, struct error *error)
-{
-	struct limits before = queue->limits;
-	int r = limits_read(error, &queue->limits);
-
-	if (r < 0 && !queue->knows_limits)
-		return r;
-	queue->knows_limits = true;
-	return before.max_gpus_per_user != queue->limits.max_gpus_per_user ||
-	       strcmp(before.offline, queue->limits.offline) != 0;
-}
-
-static int resolve(struct queue *queue, const struct posting *outer, struct error *error)
-{
-	const struct snapshot *machine = &queue->lease->machine;
-	struct admission admission = { queue->request, machine, &queue->rules,
-				       share_around(&queue->board, &queue->lease->claim) };
-	int r = request_resolve(queue->request, machine, outer ? &outer->claim : NULL, error,
-				&queue->demand);
-
-	queue->rules = (struct rules){ .path = queue->limits_file.path };
-	if (!outer) {
-		queue->rules.offline = limits_offline(&queue->limits, machine);
-		queue->rules.max_gpus = queue->limits.max_gpus_per_user;
-	}
-	queue->offline = gpu_set_and(queue->rules.offline, eligible(queue));
-	return r ?: admission_narrow(&admission, &queue->demand, error);
-}
-
-static struct gpu_set unusable(const struct queue *queue)
-{
-	struct gpu_set busy = gpu_set_or(queue->busy, queue->standing.busy);
-
-	return gpu_set_or(gpu_set_or(gpu_set_minus(busy, queue->draining), queue->cramped),
-			  gpu_set_or(queue->unknown, jammed(queue)));
-}
-
-/* Our place in the turns goes by what we last made known, or at first by all that would do. */
-static void take_stand(struct queue *queue)
-{
-	struct claim *claim = &queue->lease->claim;
-	struct claim mover = *claim;
-
-	if (queue->lease->pulse_fd < 0 || claim->undecided)
-		mover.wants = eligible(queue);
-	mover.undecided = false;
-	claim->order = turns_order(&queue->board, &mover, geteuid());
-	claim->count = queue->demand.count;
-	queue->standing = line_stand(&queue->board, claim, eligible(queue));
-	queue->quota = quota_of(&queue->board, claim, geteuid(), queue->rules.max_gpus);
-	board_foreach(posting, &queue->board)
-		if (claim_is_peer(&posting->claim, claim))
-			gpu_set_foreach(gpu, posting->claim.gpus)
-				queue->held_ns[gpu] = clock_now_ns();
-}
-
-/* Reads the claims, and works out what we want and where we stand. */
-static int survey(struct queue *queue, struct error *error)
-{
-	struct lease *lease = queue->lease;
-	int64_t begun_ns = clock_now_ns();
-	int r = board_read(&queue->board, &lease->state, &lease->machine, true);
-
-	if (r < 0)
-		return state_fail(&lease->state, error, r);
-
-	const struct posting *outer =
-		lease->claim.reserves
-			? NULL
-			: lease_find_outer(&queue->board, getenv(LEASE_VARIABLE), getpid());
-
-	lease->claim.in_reservation = outer && claim_is_reservation(&outer->claim);
-	lease->claim.parent_uid = outer ? outer->uid : UID_UNKNOWN;
-	text_set(lease->claim.parent, outer ? outer->claim.id : "");
-	queue->demand = (struct demand){ 0 };
-	if (lease->machine.gpu_count)
-		r = resolve(queue, outer, error);
-	if (!queue->answered && lease->machine.gpu_count && (r < 0 || !queue->demand.count)) {
-		/* Only the driver may say no. */
-		queue->distrust_inventory = true;
-		lease->machine.gpu_count = 0;
-		queue->demand = (struct demand){ 0 };
-		r = 0;
-	}
-	take_stand(queue);
-	queue->surveys_ns[1] = queue->surveys_ns[0];
-	queue->surveys_ns[0] = clock_now_ns() - begun_ns;
-	return r;
 }
 
 static bool says_the_same(const struct claim *a, const struct claim *b)
@@ -202,73 +67,17 @@ static int publish(struct queue *queue, const struct claim *published, struct er
 	struct claim *claim = &queue->lease->claim;
 
 	claim->undecided = !queue->lease->machine.gpu_count;
-	claim->busy = gpu_set_and(gpu_set_or(queue->busy, queue->standing.busy), allowed(queue));
-	claim->wants = line_wants(&queue->demand, gpu_set_or(unusable(queue), queue->quota.barred));
-	claim->deferred = gpu_set_minus(line_wants(&queue->demand, unusable(queue)), claim->wants);
+	claim->busy =
+		gpu_set_and(gpu_set_or(queue->busy, queue->standing.busy), outlook_allowed(queue));
+	claim->wants = line_wants(&queue->demand,
+				  gpu_set_or(outlook_unusable(queue), queue->quota.barred));
+	claim->deferred =
+		gpu_set_minus(line_wants(&queue->demand, outlook_unusable(queue)), claim->wants);
 	claim->full = gpu_set_and(queue->full, claim->wants);
 
 	bool same = queue->lease->pulse_fd >= 0 && says_the_same(claim, published);
 
 	return same ? 0 : lease_publish(queue->lease, error);
-}
-
-static void back_off(struct queue *queue, unsigned int factor)
-{
-	queue->turn_ns = clock_after(earlier(queue->pause_ns * factor, LONGEST_PAUSE_NS));
-	queue->pause_ns = earlier(2 * queue->pause_ns, LONGEST_PAUSE_NS);
-}
-
-/* One that wants nothing is on nobody's way, and a crowd of those must not wake at each release. */
-static struct gpu_set awaited(const struct queue *queue)
-{
-	const struct claim *claim = &queue->lease->claim;
-
-	if (claim->undecided)
-		return gpu_set_of(0);
-	return gpu_set_count(claim->wants) ? allowed(queue)
-					   : gpu_set_and(allowed(queue), unusable(queue));
-}
-
-static void keep_vigil(struct queue *queue)
-{
-	const struct state *state = &queue->lease->state;
-	const struct claim *own = &queue->lease->claim;
-	bool borrows = queue->standing.may_borrow && gpu_set_count(own->wants);
-	const struct posting *forerunner = borrows ? line_forerunner(&queue->board, own) : NULL;
-	bool limited = gpu_set_overlap(queue->quota.barred, eligible(queue));
-	/* Any lease on these may be the one whose end makes room. */
-	struct gpu_set gpus = borrows && !forerunner ? own->wants : own->full;
-
-	vigil_begin(&queue->vigil, state, &queue->board, own, awaited(queue));
-	if (borrows)
-		vigil_add(&queue->vigil, state, forerunner);
-	board_foreach(posting, &queue->board)
-		if ((claim_is_peer(&posting->claim, own) &&
-		     gpu_set_overlap(posting->claim.gpus, gpus)) ||
-		    (limited && quota_hangs_on(&queue->quota, posting, own, geteuid())))
-			vigil_add(&queue->vigil, state, posting);
-}
-
-static void plan_sleep(struct queue *queue)
-{
-	struct gpu_set silent = gpu_set_or(queue->busy, queue->contended);
-	int64_t idle_ns = later(IDLE_PAUSE_NS, queue->standing.place * IDLE_PLACE_NS);
-	bool settled = queue_is_settled(queue);
-
-	keep_vigil(queue);
-	queue->has_waited |= settled;
-	if (queue->outdated)
-		queue->pause_ns = FIRST_PAUSE_NS;
-	if (queue->vigil.outrun || queue->outdated ||
-	    gpu_set_overlap(within_reach(queue), silent)) {
-		back_off(queue, 1);
-	} else if (!settled || queue->standing.blind_ahead) {
-		/* Only the next in line hears of a grant, so the rest have to ask again. */
-		back_off(queue, queue->standing.place);
-	} else {
-		queue->turn_ns = clock_after(queue->vigil.waiters_only ? idle_ns : BEAT_NS);
-	}
-	queue->turn_ns = earlier(queue->turn_ns, queue->vigil.expiry_ns);
 }
 
 static bool must_look(const struct queue *queue)
@@ -278,13 +87,13 @@ static bool must_look(const struct queue *queue)
 	if (!queue->lease->machine.gpu_count)
 		return queue->distrust_inventory || !standing->blind_ahead;
 
-	struct gpu_set useless = gpu_set_or(standing->busy, nameless(queue));
+	struct gpu_set useless = gpu_set_or(standing->busy, outlook_nameless(queue));
 	struct gpu_set wants = line_wants(&queue->demand, gpu_set_or(useless, queue->quota.barred));
 	bool may_be_next = gpu_set_count(line_own_business(standing, wants));
 	/* If the driver hangs, each would otherwise find that out only after the one before. */
 	bool stalled = standing->moving && !queue->answered && !queue->has_waited &&
 		       clock_now_ns() - queue->joined_ns > LONGEST_PAUSE_NS / 2;
-	bool curious = stalled || gpu_set_overlap(useless, eligible(queue));
+	bool curious = stalled || gpu_set_overlap(useless, outlook_eligible(queue));
 
 	return may_be_next || (curious && standing->place <= CURIOUS_PLACES);
 }
@@ -311,7 +120,9 @@ static int mend(struct queue *queue, struct error *error)
 static unsigned int details_needed(const struct queue *queue)
 {
 	return SAMPLE_MODE | (queue->request->share_bytes ? SAMPLE_SETTINGS : 0) |
-	       (placement_needs_links(within_reach(queue), queue->demand.count) ? SAMPLE_LINKS : 0);
+	       (placement_needs_links(outlook_within_reach(queue), queue->demand.count)
+			? SAMPLE_LINKS
+			: 0);
 }
 
 static int start_turn(struct queue *queue, struct error *error)
@@ -323,7 +134,7 @@ static int start_turn(struct queue *queue, struct error *error)
 	if (!lease->machine.gpu_count && !queue->distrust_inventory)
 		inventory_load(&lease->state, &lease->machine);
 
-	int r = mend(queue, error) ?: survey(queue, error);
+	int r = mend(queue, error) ?: review_board(queue, error);
 
 	if (r < 0)
 		return r;
@@ -331,28 +142,29 @@ static int start_turn(struct queue *queue, struct error *error)
 	bool looks = must_look(queue);
 
 	if (looks) {
-		queue->ours_when_asked = within_reach(queue);
+		queue->ours_when_asked = outlook_within_reach(queue);
 		sampler_ask(queue->sampler, gpu_set_first(GPU_MAX), gpu_set_first(GPU_MAX),
 			    details_needed(queue), true);
 	} else {
 		queue->looked = false;
 		queue->contended_ns = 0;
 		forget_sample(queue);
-		queue->unknown = nameless(queue);
+		queue->unknown = outlook_nameless(queue);
 	}
 	r = publish(queue, &published, error);
 	if (r == 0 && !looks)
-		plan_sleep(queue);
+		rest_plan(queue);
 	return r < 0 ? r : -EAGAIN;
 }
 
 /* Sorts out the GPUs that no lease holds. */
 static struct vacancy assess(struct queue *queue)
 {
-	struct gpu_set released = gpu_set_minus(within_reach(queue), queue->ours_when_asked);
+	struct gpu_set released =
+		gpu_set_minus(outlook_within_reach(queue), queue->ours_when_asked);
 	struct scene scene = queue_scene(queue);
 	const struct claim *own = &queue->lease->claim;
-	struct gpu_set gpus = gpu_set_minus(eligible(queue), queue->standing.held);
+	struct gpu_set gpus = gpu_set_minus(outlook_eligible(queue), queue->standing.held);
 	struct vacancy vacancy = claim_is_share(own)
 					 ? vacancy_assess_share(&scene, gpus, own, queue->rooms)
 					 : vacancy_assess(&scene, gpus, *own->parent);
@@ -390,7 +202,7 @@ static int try_to_take(struct queue *queue, struct error *error)
 {
 	struct vacancy vacancy = assess(queue);
 	struct terms terms = { queue->rules.max_gpus, queue->rooms };
-	struct gpu_set available = gpu_set_and(within_reach(queue), vacancy.free);
+	struct gpu_set available = gpu_set_and(outlook_within_reach(queue), vacancy.free);
 	struct gpu_list chosen =
 		choose(queue, line_spare(&queue->demand, available, vacancy.shared));
 
@@ -421,7 +233,7 @@ static int judge_reservations(struct queue *queue, struct error *error)
 	struct scene scene = queue_scene(queue);
 
 	census_update(&queue->census, scene.snapshot);
-	return idle_judge(&queue->lease->state, &scene) ? survey(queue, error) : 0;
+	return idle_judge(&queue->lease->state, &scene) ? review_board(queue, error) : 0;
 }
 
 static int finish_turn(struct queue *queue, struct error *error)
@@ -435,7 +247,7 @@ static int finish_turn(struct queue *queue, struct error *error)
 	queue->answered = queue->looked = true;
 	queue->driver_fault.text[0] = '\0';
 
-	int r = mend(queue, error) ?: survey(queue, error) ?: judge_reservations(queue, error);
+	int r = mend(queue, error) ?: review_board(queue, error) ?: judge_reservations(queue, error);
 
 	if (r < 0 || !queue->demand.count)
 		return r;
@@ -445,7 +257,7 @@ static int finish_turn(struct queue *queue, struct error *error)
 	queue->contended_ns =
 		gpu_set_count(queue->contended) ? queue->contended_ns ?: clock_now_ns() : 0;
 	r = publish(queue, &published, error);
-	plan_sleep(queue);
+	rest_plan(queue);
 	return r < 0 ? r : -EAGAIN;
 }
 
@@ -456,7 +268,7 @@ static int endure_fault(struct queue *queue, struct error *error)
 
 	queue->driver_fault = *error;
 	forget_sample(queue);
-	queue->unknown = eligible(queue);
+	queue->unknown = outlook_eligible(queue);
 	queue->turn_ns = clock_after(LONGEST_PAUSE_NS);
 
 	int r = publish(queue, &published, error);
@@ -466,11 +278,14 @@ static int endure_fault(struct queue *queue, struct error *error)
 
 static int beat(struct queue *queue, struct error *error)
 {
-	int r = read_limits(queue, error);
+	int64_t patience_ns = later(BEAT_NS / 2, rest_least_ns(queue));
+	int r = review_limits(queue, error);
 
 	queue->beat_ns = r < 0 ? 0 : clock_after(BEAT_NS);
 	pulse_beat(queue->lease->pulse_fd);
-	if (r > 0 || vigil_is_in_vain(&queue->vigil))
+	if (!vigil_is_in_vain(&queue->vigil))
+		queue->trusted_ns = clock_now_ns();
+	if (r > 0 || clock_now_ns() - queue->trusted_ns > patience_ns)
 		queue->turn_ns = 0;
 	return r < 0 ? r : 0;
 }
@@ -517,18 +332,4 @@ bool queue_sleep(struct queue *queue, int wake_fd, int64_t deadline_ns)
 		}
 	}
 	return fds[0].revents;
-}
-
-bool queue_is_settled(const struct queue *queue)
-{
-	const struct standing *standing = &queue->standing;
-	struct gpu_set gone = gpu_set_or(gpu_set_or(standing->held, standing->busy),
-					 gpu_set_or(queue->busy, queue->unknown));
-	struct gpu_set small = gpu_set_or(queue->full, queue->cramped);
-	bool hopeful = gpu_set_count(line_wants(&queue->demand, gpu_set_or(gone, small))) > 0;
-	bool contended = !gpu_set_equal(queue->contended, jammed(queue));
-
-	if (sampler_busy(queue->sampler) || queue->lease->claim.undecided || queue->upsets)
-		return false;
-	return !hopeful || !(standing->moving || contended || queue->outdated);
 }

@@ -22,6 +22,7 @@ struct queue {
 	struct census census;
 	struct demand demand;
 	struct standing standing;
+	const struct posting *laggard; /* See turns.h. */
 	bool looked; /* The lease's machine is a sample, and not just the inventory. */
 	struct gpu_set busy, unknown, contended;
 	struct gpu_set full, cramped; /* For a share: see vacancy.h. */
@@ -37,6 +38,7 @@ struct queue {
 
 	bool answered, distrust_inventory, knows_limits;
 	int64_t joined_ns;
+	int64_t trusted_ns;   /* When those that we sleep on last gave no cause for doubt. */
 	bool has_waited;      /* For others, and not just for its turn to ask the driver. */
 	bool outdated;	      /* The last sample was too old to grant on. */
 	unsigned int upsets;  /* Turns in a row that found our files deleted. */

@@ -60,31 +60,36 @@ static unsigned int own_round(const struct board *board, const struct claim *own
 	return round_of(&tally, claim_interest(own));
 }
 
-int64_t turns_order(const struct board *board, const struct claim *own, uid_t uid)
+struct turn turns_find(const struct board *board, const struct claim *own, uid_t uid)
 {
 	scoped(tallies_clear) struct tallies tallies = { 0 };
 	unsigned int round = own_round(board, own, uid);
-	int64_t order = own->order, previous = 0;
+	struct turn turn = { .order = own->order };
+	bool would_pass = false;
+	int64_t previous = 0;
 
 	board_foreach(posting, board) {
 		struct gpu_set gpus = claim_interest(&posting->claim);
 
-		if (own->undecided || !line_is_ahead(posting, own))
+		if (!line_is_ahead(posting, own))
 			continue;
 
 		struct tally *tally = tally_of(&tallies, posting->uid);
 		int64_t gap = posting->claim.order - previous;
 
 		if (!tally)
-			return own->order;
+			return (struct turn){ .order = own->order };
 		if (gpu_set_overlap(gpus, claim_interest(own))) {
-			if (posting->uid == uid || round_of(tally, gpus) <= round)
-				order = own->order;
-			else if (order == own->order && gap > 1)
-				order = previous + gap / 2;
+			bool yields = posting->uid != uid && round_of(tally, gpus) > round;
+
+			if (!yields)
+				turn = (struct turn){ own->order, would_pass ? posting : NULL };
+			else if (turn.order == own->order && gap > 1)
+				turn.order = previous + gap / 2;
+			would_pass |= yields;
 		}
 		count_in(tally, gpus);
 		previous = posting->claim.order;
 	}
-	return order;
+	return turn;
 }

@@ -6,9 +6,14 @@
 
 #include "lock/board.h"
 
+struct turn {
+	int64_t order; /* Never later than the one that we have. */
+	/* One that we may not pass and that has yet to move up itself, so that we can; or NULL. */
+	const struct posting *laggard;
+};
+
 /*
- * The order that @own, a waiter of @uid's, is entitled to: never a later one than it has. It passes
- * only a waiter that has more of its own user's ahead of it than @own has, so that nobody's first
- * is ever passed.
+ * What @own, a waiter of @uid's, is entitled to. It passes only a waiter that has more of its own
+ * user's ahead of it than @own has, so that nobody's first is ever passed.
  */
-int64_t turns_order(const struct board *board, const struct claim *own, uid_t uid);
+struct turn turns_find(const struct board *board, const struct claim *own, uid_t uid);

@@ -142,12 +142,16 @@ def test_on_stray_stops_a_job_over_its_budget(simulate):
     assert job.finish() == POLICY
 
 
-def test_a_share_is_given_back_while_other_memory_lingers(simulate):
-    machine = simulate("1xh100")
-    fellow, job = (share(machine, "10G", *using("1G")) for _ in range(2))
-    machine.use("--gpu", "0", "--memory", "3G", "--hidden")
-    assert job.finish() == 0
-    assert [lease["pid"] for lease in machine.status()["gpus"][0]["leases"]] == [fellow.pid]
+def test_a_budget_that_cannot_be_checked_is_never_clean(simulate):
+    machine = simulate("1xh100", "--fault", "no-process-memory")
+    for job in [share(machine, "30G", *using("25G")) for _ in range(2)]:
+        assert "how much memory each share uses" in job.await_event("blind")["reason"]
+        assert (job.finish(), job.report["verdict"]) == (0, "unverified")
+
+
+def test_a_gpu_that_takes_one_process_takes_one_share(simulate):
+    machine = simulate("2xh100", "--fault", "exclusive:1")
+    assert [held_by(machine, machine.hold("--share", "1G")) for _ in range(3)] == [[1], [0], [0]]
 
 
 def test_several_gpus_each_give_the_budget(simulate):

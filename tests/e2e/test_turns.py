@@ -155,3 +155,14 @@ def test_shares_of_one_gpu_count_once(simulate):
     machine.hold("--share", "40G")
     assert indices(try_once(machine, "--share", "30G")) == [1]
     assert try_once(machine, "--share", "50G").returncode == NOT_GRANTED
+
+
+def test_a_reservation_counts_against_the_limit(simulate):
+    machine = simulate("3xh100")
+    set_limits(machine, "max-gpus-per-user = 1")
+    assert machine.call("gpudibs", "reserve", "--for", "1h").returncode == 0
+    waiter = enqueue(machine)
+    assert "is 1: you hold 1" in waiter.err
+    assert machine.call("gpudibs", "reserve", "--for", "1h", "--nonblock").returncode == NOT_GRANTED
+    assert machine.call("gpudibs", "release").returncode == 0
+    await_grant(waiter)

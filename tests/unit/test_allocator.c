@@ -138,7 +138,7 @@ static bool take_turn(struct world *world, struct posting *posting, const struct
 	struct claim *own = &posting->claim, before = *own;
 	const struct job *job = job_of(world, own);
 
-	own->order = turns_order(board, own, posting->uid);
+	own->order = turns_find(board, own, posting->uid).order;
 
 	struct standing standing = line_stand(board, own, eligible_of(job));
 	struct quota quota = quota_of(board, own, posting->uid, world->max_gpus);

@@ -28,6 +28,9 @@ static void every_member_survives_the_file(void **state)
 		.wants = set_of("0,1,5"),
 		.busy = set_of("2"),
 		.gpus = set_of("3,4"),
+		.full = set_of("1"),
+		.deferred = set_of("0,2"),
+		.brief = true,
 		.parent = "7f3a9c",
 		.group = "slurm-14",
 		.share_bytes = reading_of(10 * GIB),
@@ -48,6 +51,9 @@ static void every_member_survives_the_file(void **state)
 	assert_string_equal(set_text(read.wants).text, "0,1,5");
 	assert_string_equal(set_text(read.busy).text, "2");
 	assert_string_equal(set_text(read.gpus).text, "3,4");
+	assert_string_equal(set_text(read.full).text, "1");
+	assert_string_equal(set_text(read.deferred).text, "0,2");
+	assert_true(read.brief);
 	assert_string_equal(read.parent, own.parent);
 	assert_string_equal(read.group, own.group);
 	assert_true(read.share_bytes.known);

@@ -1,4 +1,5 @@
 #include "lock/line.h"
+#include "lock/turns.h"
 #include "unit.h"
 
 /* Claims are posted in the order of the queue, and ours comes at 50. */
@@ -74,6 +75,36 @@ static void the_line_moves_when_an_earlier_waiter_can_be_served(void **state)
 {
 	assert_true(stand(BOARD(holder(1, "3"), waiter(2, 3, "0,1,2,3"))).moving);
 	assert_false(stand(BOARD(holder(1, "3"), waiter(2, 2, "2,3"), waiter(3, 1, "2"))).moving);
+}
+
+static void far_down_the_line_it_is_settled_even_while_the_head_moves(void **state)
+{
+	struct posting postings[30];
+
+	for (int i = 0; i < 30; i++)
+		postings[i] = waiter(i, 1, "0,1,2,3");
+	assert_true(stand(&(struct board){ postings, 10 }).moving);
+	assert_false(stand(&(struct board){ postings, 30 }).moving);
+}
+
+static struct posting of_user(uid_t uid, struct posting posting)
+{
+	posting.uid = uid;
+	return posting;
+}
+
+static void we_move_up_to_our_turn_but_pass_nobodys_first(void **state)
+{
+	struct posting first = of_user(1, waiter(10, 1, "0")),
+		       second = of_user(1, waiter(20, 1, "0"));
+	struct claim ours = waiter(50, 1, "0").claim;
+	const struct board *late = BOARD(first, second, of_user(2, waiter(30, 1, "0")));
+
+	assert_int_equal(turns_find(BOARD(first, second), &ours, 3).order, 15);
+	assert_null(turns_find(BOARD(first, second), &ours, 3).laggard);
+	assert_int_equal(turns_find(BOARD(first, second), &ours, 1).order, 50);
+	assert_int_equal(turns_find(late, &ours, 3).order, 50);
+	assert_ptr_equal(turns_find(late, &ours, 3).laggard, &late->postings[2]);
 }
 
 static void a_stale_waiter_is_passed_over(void **state)
@@ -186,6 +217,8 @@ int main(void)
 		cmocka_unit_test(our_place_counts_earlier_waiters_for_the_same_gpus),
 		cmocka_unit_test(free_gpus_are_kept_for_an_earlier_large_request),
 		cmocka_unit_test(the_line_moves_when_an_earlier_waiter_can_be_served),
+		cmocka_unit_test(far_down_the_line_it_is_settled_even_while_the_head_moves),
+		cmocka_unit_test(we_move_up_to_our_turn_but_pass_nobodys_first),
 		cmocka_unit_test(a_stale_waiter_is_passed_over),
 		cmocka_unit_test(a_waiter_that_knows_no_gpus_yet_may_want_any),
 		cmocka_unit_test(unleased_use_is_believed_only_from_one_who_sees_as_we_do),
