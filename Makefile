@@ -32,7 +32,7 @@ PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 BUILD_PACKAGES = gcc libc6-dev cmake libjansson-dev libncurses-dev
 UNIT_PACKAGES = libcmocka-dev
 E2E_PACKAGES = python3-pytest python3-pytest-xdist gdb tmux
-LIBRARY_PACKAGES = python3-pytest python3-pytest-xdist python3-pip python3-venv g++ git make pkg-config spin
+LIBRARY_PACKAGES = $(E2E_PACKAGES) python3-pip python3-venv g++ git make pkg-config spin
 
 INTEGRATION_ENV = build-integration-env
 LINT_ENV = build-lint-env
@@ -87,6 +87,7 @@ test-library: all
 # Those of tests/kernel run the machine out of memory, so they get one to themselves.
 test-kernel: all
 	@scripts/packages $(E2E_PACKAGES)
+	@scripts/unpack podman crun uidmap >/dev/null
 	@PYTHONDONTWRITEBYTECODE= $(PYTHON) -m pytest --collect-only $(KERNEL_TESTS) >/dev/null || true
 	$(call IN_GUEST,$(filter tests/kernel%,$(KERNEL_TESTS)))
 	$(call IN_GUEST,$(filter-out tests/kernel%,$(KERNEL_TESTS)),-n $(KERNEL_JOBS))

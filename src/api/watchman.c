@@ -8,10 +8,10 @@
 
 static int find_job(pid_t pid, struct error *error, struct process_ref *ret)
 {
-	struct process process;
+	struct process process = { 0 };
 	int r = pid == getpid() ? 0 : pid < 0 ? -ESRCH : process_read(pid, &process);
 
-	if (r == -ESRCH || (r == 0 && pid != getpid() && process.ended))
+	if (r == -ESRCH || (r == 0 && process.ended))
 		return error_set(error, -ESRCH, "there is no running process %d", pid);
 	if (r < 0)
 		return error_set(

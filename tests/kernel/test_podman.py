@@ -13,7 +13,7 @@ from engine import POLITE, WORK, Engine
 from harness import ALICE, IN_GUEST, as_user, is_running, wait_for
 from queueing import await_grant, enqueue
 
-SCRIPT = Path(__file__).resolve().parents[2] / "scripts" / "guest-podman"
+UNPACK = Path(__file__).resolve().parents[2] / "scripts/unpack", "podman", "crun", "uidmap"
 # Each call of podman takes seconds under emulation.
 SLOW_S = 120
 SETTINGS = """
@@ -34,7 +34,7 @@ def image():
     """Puts podman into the guest, whose changes are lost with it. Returns an archive to import."""
     if not IN_GUEST:
         pytest.skip("only under make test-kernel")
-    unpacked = subprocess.run([SCRIPT], stdout=subprocess.PIPE, text=True, check=True).stdout
+    unpacked = subprocess.run(UNPACK, stdout=subprocess.PIPE, text=True, check=True).stdout
     for part in "usr/bin", "usr/lib/x86_64-linux-gnu", "usr/libexec/podman", "etc/containers":
         if (source := Path(unpacked.strip(), part)).exists():
             # Copies, since another user may not reach the directory.

@@ -1,11 +1,14 @@
 """The installed tmpfiles.d entry, applied by the real systemd-tmpfiles below a root of our own."""
 
+import functools
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
+from trials import ROOT
 
 ALICE, BOB = 61001, 61002
 
@@ -22,9 +25,18 @@ def root():
         yield Path(name)
 
 
+@functools.cache
+def find_program():
+    if installed := shutil.which("systemd-tmpfiles"):
+        return installed
+    unpack = ROOT / "scripts/unpack", "systemd-standalone-tmpfiles"
+    directory = Path(subprocess.check_output(unpack, text=True).strip())
+    return next(directory.glob("**/bin/systemd-tmpfiles"))
+
+
 def tmpfiles(root, prefix, *arguments):
     entry = prefix / "lib/tmpfiles.d/gpudibs.conf"
-    subprocess.run(["systemd-tmpfiles", f"--root={root}", *arguments, entry], check=True)
+    subprocess.run([find_program(), f"--root={root}", *arguments, entry], check=True)
 
 
 def start(root, uid, *arguments):
