@@ -177,7 +177,8 @@ struct gpudibs_lease;
  * that it uses or sees, and the process's own use does not count against it.
  *
  * Return: 0; -ETIMEDOUT if they stayed busy; -ENODEV if the machine can never meet @request;
- * -EALREADY if a runtime has started on other GPUs; or an error of gpudibs_snapshot_take().
+ * -EALREADY if a runtime has started on other GPUs; -ECANCELED after gpudibs release; or an error
+ * of gpudibs_snapshot_take().
  */
 int gpudibs_lease_acquire(struct gpudibs_context *context, const struct gpudibs_request *request,
 			  int64_t timeout_ns, struct gpudibs_lease **ret);
