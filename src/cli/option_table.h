@@ -1,14 +1,13 @@
-/* Every option: its name, its help, and what it makes of its value. */
+/* Every option: its name, its help, and the commands that have it. */
 #pragma once
 
-#include "cli/options.h"
+#include "cli/option_values.h"
 
 struct option_spec {
 	const char *name;
 	const char *value_name; /* NULL for a flag; "[=NAME]" if it may be left out. */
 	unsigned int commands;
-	/* The error need not name the option. */
-	int (*take)(struct options *options, const char *value, struct error *error);
+	option_taker *take;
 	const char *help;
 	char letter;
 };

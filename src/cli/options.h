@@ -20,6 +20,7 @@ enum command_bit {
 	FOR_RESERVE = 1 << 10,
 	FOR_RELEASE = 1 << 11,
 	FOR_HISTORY = 1 << 12,
+	FOR_GUARDS = FOR_RUN | FOR_WATCH,
 	FOR_ALL = (1 << 13) - 1,
 };
 

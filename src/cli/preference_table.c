@@ -6,8 +6,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 
-#define FOR_GUARDS (FOR_RUN | FOR_WATCH)
-
 static void undo_strict(struct options *options)
 {
 	options->policy.strict = false;
