@@ -21,7 +21,7 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 JOBS ?= $(shell nproc)
 # The end-to-end tests mostly wait on processes, so this need not follow the number of cores.
-TEST_JOBS ?= 4
+TEST_JOBS ?= 6
 KERNEL ?= 6.1
 KERNEL_TESTS ?= tests/e2e tests/kernel
 # Emulated, the tests mostly compute, so this is little more than the cores that CI has.
@@ -112,6 +112,7 @@ bench: all bench-mutex
 	@scripts/packages python3
 	$(WITH_PATH) $(PYTHON) bench/intruder.py
 	$(WITH_PATH) $(PYTHON) bench/supervision.py
+	$(WITH_PATH) $(PYTHON) bench/crowd.py
 	scripts/integration-env $(INTEGRATION_ENV)
 	$(WITH_PATH) $(PYTHON) bench/status.py --nvitop $(INTEGRATION_ENV)/bin/nvitop
 

@@ -1,11 +1,11 @@
-"""Runs bench/queue.py, whose jobs keep their own record of who had which GPU."""
+"""Runs bench/crowd.py, whose jobs keep their own record of who had which GPU."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
 
-BENCHMARK = Path(__file__).resolve().parent.parent / "bench" / "queue.py"
+BENCHMARK = Path(__file__).resolve().parent.parent / "bench" / "crowd.py"
 # One reading of the claims takes three reads for each. A crowd that all woke would take hundreds.
 READS_MAX = 45
 

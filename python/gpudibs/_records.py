@@ -52,6 +52,8 @@ class Claim(Record):
     since: str
     share_bytes: int | None
     parent: str | None
+    expires: str | None
+    idle_limit_s: float | None
 
 
 class Process(Record):

@@ -95,7 +95,7 @@ static int attempt(struct run *run, const struct options *options, unsigned int 
 	if ((run->fence && launch_plan_fence(run, &error) < 0) ||
 	    (run->cidfile && cidfile_reserve(run->cidfile, &error) < 0))
 		return setup_fail(&error);
-	if (run->record->gpus.count) {
+	if (run->lease && run->record->gpus.count) {
 		say_grant(run);
 	} else if (run->lease) {
 		lease_free(&run->lease);

@@ -50,11 +50,11 @@ static void add_nodes(struct text *text, const struct snapshot *machine,
 		      const struct gpu_list *gpus)
 {
 	const struct gpu *first = &machine->gpus[gpus->gpus[0]];
-	const char *hierarchy = getenv(HIERARCHY) ?: "";
+	const char *hierarchy = getenv(HIERARCHY);
 
 	if (backends[first->is.vendor] == &amd_backend)
 		add_option(text, "--device=/dev/", first->shared_node);
-	else if (*hierarchy && !strpbrk(hierarchy, " \t\n"))
+	else if (hierarchy && *hierarchy && !strpbrk(hierarchy, " \t\n"))
 		add_option(text, "--env=" HIERARCHY "=", hierarchy);
 	for (unsigned int i = 0; i < gpus->count; i++)
 		add_option(text, "--device=/dev/", machine->gpus[gpus->gpus[i]].node);
