@@ -48,7 +48,9 @@ static int parse_date(const char *string, int64_t *ret_wall_ns)
 {
 	struct tm time = { .tm_mday = 1, .tm_isdst = -1 };
 	size_t digits = strspn(string, DIGITS);
-	const char *rest = digits == 8 ? TAKE(string, &time, "%Y%m%d")
+	bool is_year = digits == 4 && !string[digits] && text_after(string, "20");
+	const char *rest = is_year	 ? TAKE(string, &time, "%Y")
+			   : digits == 8 ? TAKE(string, &time, "%Y%m%d")
 			   : digits == 4
 				   ? TAKE(string, &time, "%Y-%m-%d", "%Y/%m/%d",
 					  strlen(string) <= strlen("2026-12") ? "%Y-%m" : NULL)
@@ -90,6 +92,10 @@ int moment_parse(const char *string, int64_t now_wall_ns, int64_t *ret_wall_ns)
 		return 0;
 	}
 	/* Nobody counts that many seconds. */
+	if (strspn(text, DIGITS) == 10 && !text[10]) {
+		*ret_wall_ns = to_ns(strtoll(text, NULL, 10));
+		return 0;
+	}
 	if (strspn(text, DIGITS) == 8 || parse_date(text, &ago_ns) == 0)
 		return parse_date(text, ret_wall_ns);
 	if (ago && !ago[strlen(" AGO")])

@@ -6,6 +6,7 @@
 #include "history/amend.h"
 #include "job/say.h"
 #include "lock/cancel.h"
+#include "lock/logbook.h"
 #include "lock/reservation.h"
 
 static int end_reservation(const struct roll *roll, const struct posting *posting,
@@ -18,6 +19,8 @@ static int end_reservation(const struct roll *roll, const struct posting *postin
 		return state_fail(&roll->state, error, r);
 	if (posting->uid == geteuid())
 		(void)history_amend_reservation(&roll->state, &posting->claim, clock_wall_ns());
+	else
+		(void)logbook_add_end(&roll->state, posting->claim.id);
 	say(TONE_PLAIN, "released reservation %s%s", posting->claim.id,
 	    ours ? "; this shell's variables still name its GPUs" : "");
 	return 0;

@@ -125,7 +125,7 @@ static int wait_and_reserve(const struct options *options, const char *rules, st
 	if (fflush(stdout) != 0)
 		return EXIT_FAILURE;
 	(void)history_append_reservation(&run.lease->state, &run.lease->claim, &run.lease->machine,
-					 run.lease->claim.expires_wall_ns);
+					 run.record->waited_ns);
 	lease_disown(run.lease);
 	say_grant(&run.lease->claim, options);
 	return 0;

@@ -97,12 +97,12 @@ int term_extend(const struct roll *roll, const struct options *options, struct e
 			claim.id);
 	if (r < 0)
 		return state_fail(&roll->state, error, r);
+	claim.idle_ns = options->idle_ns ?: claim.idle_ns;
 	(void)history_amend_reservation(&roll->state, &claim, claim.expires_wall_ns);
 
 	char term[256];
 	struct text text = TEXT(term);
 
-	claim.idle_ns = options->idle_ns ?: claim.idle_ns;
 	term_describe(&claim, options->for_ns, &text);
 	if (claim.expires_wall_ns < posting->claim.expires_wall_ns)
 		text_add(&text, ", which is sooner than before: --for counts from now");

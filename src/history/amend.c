@@ -18,6 +18,7 @@ int history_amend_reservation(const struct state *state, const struct claim *cla
 		if (entry->uid == geteuid() && strcmp(entry->kind, ENTRY_RESERVATION) == 0 &&
 		    strcmp(entry->lease_id, claim->id) == 0) {
 			entry->ran_ns = later(0, until_wall_ns - entry->started_wall_ns);
+			entry->ends_if_idle = claim->idle_ns;
 			return history_append(state, entry);
 		}
 	}

@@ -2,8 +2,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "lock/logbook.h"
 
-#define FORMAT 1
 /* Some 30 years, and a megawatt for as long: far enough from overflow to be added up. */
 #define SECONDS_MAX 1e9
 #define JOULES_MAX 1e15
@@ -13,6 +13,8 @@ int entry_init(struct entry *entry, const char *kind, const struct claim *claim)
 	*entry = (struct entry){ .note = strdup(claim->note), .attempt = 1 };
 	text_set(entry->kind, kind);
 	text_set(entry->lease_id, claim->id);
+	if (claim->in_reservation)
+		text_set(entry->reservation, claim->parent);
 	return entry->note ? 0 : -ENOMEM;
 }
 
@@ -34,7 +36,8 @@ struct entry_gpu *entry_add_gpu(struct entry *entry, const struct claim *claim, 
 	added->index = index;
 	text_set(added->id, gpu->id);
 	text_set(added->name, gpu->name);
-	added->share = !*claim->parent && gpu_set_has(claim->gpus, index);
+	added->share =
+		(!*claim->parent || claim->in_reservation) && gpu_set_has(claim->gpus, index);
 	if (claim->share_bytes.known && claim->share_bytes.value < total_bytes.value)
 		added->share *= (double)claim->share_bytes.value / (double)total_bytes.value;
 	return added;
@@ -77,18 +80,24 @@ json_t *entry_to_json(const struct entry *entry)
 {
 	json_t *status = json_members({ "code", json_reading(entry->exit_code) },
 				      { "signal", json_text_or_null(entry->signal) });
+	json_t *json = json_members(
+		{ "format", json_integer(HISTORY_FORMAT) }, { "kind", json_text(entry->kind) },
+		{ "lease_id", json_text(entry->lease_id) },
+		{ "attempt", json_integer(entry->attempt) },
+		{ "program", json_text_or_null(entry->program) },
+		{ "note", json_text_or_null(entry->note) },
+		{ "started_at", json_timestamp(entry->started_wall_ns) },
+		{ "waited_s", json_seconds(entry->waited_ns) },
+		{ "ran_s", json_seconds(entry->ran_ns) }, { "exit", status },
+		{ "stopped_by", json_text_or_null(entry->stopped_by) },
+		{ "verdict", json_text_or_null(entry->verdict) }, { "gpus", gpus_json(entry) },
+		{ "intrusions", intrusions_json(entry) });
 
-	return json_members({ "format", json_integer(FORMAT) }, { "kind", json_text(entry->kind) },
-			    { "lease_id", json_text(entry->lease_id) },
-			    { "attempt", json_integer(entry->attempt) },
-			    { "program", json_text_or_null(entry->program) },
-			    { "note", json_text_or_null(entry->note) },
-			    { "started_at", json_timestamp(entry->started_wall_ns) },
-			    { "waited_s", json_seconds(entry->waited_ns) },
-			    { "ran_s", json_seconds(entry->ran_ns) }, { "exit", status },
-			    { "stopped_by", json_text_or_null(entry->stopped_by) },
-			    { "verdict", json_text_or_null(entry->verdict) },
-			    { "gpus", gpus_json(entry) }, { "intrusions", intrusions_json(entry) });
+	if (*entry->reservation)
+		json_put(&json, "reservation", json_text(entry->reservation));
+	if (entry->ends_if_idle)
+		json_put(&json, "ends_if_idle", json_true());
+	return json;
 }
 
 /* A member from 0 to @most, times @scale. */
@@ -165,6 +174,13 @@ static int parse_times(const json_t *json, struct entry *entry)
 	return waited_ns.known && ran_ns.known ? 0 : -EINVAL;
 }
 
+static int parse_end(const json_t *json, struct entry *ret)
+{
+	*ret = (struct entry){ .kind = HISTORY_END };
+	text_set(ret->lease_id, json_get_text(json, "lease_id"));
+	return clock_parse(json_get_text(json, "at"), &ret->started_wall_ns) < 0 ? -EINVAL : 0;
+}
+
 int entry_parse(const char *line, size_t length, struct entry *ret)
 {
 	scoped_json json_t *json =
@@ -174,8 +190,10 @@ int entry_parse(const char *line, size_t length, struct entry *ret)
 	scoped(entry_clear) struct entry entry = { 0 };
 	char note[CLAIM_NOTE_MAX];
 
-	if (format != FORMAT)
+	if (format != HISTORY_FORMAT)
 		return format ? -EPROTO : -EINVAL;
+	if (strcmp(json_get_text(json, "kind"), HISTORY_END) == 0)
+		return parse_end(json, ret);
 
 	int r = parse_times(json, &entry) ?: parse_each(json_object_get(json, "gpus"), parse_gpu, &entry)
 			?: parse_each(json_object_get(json, "intrusions"), parse_intrusion, &entry);
@@ -185,6 +203,7 @@ int entry_parse(const char *line, size_t length, struct entry *ret)
 
 	text_set(entry.kind, json_get_text(json, "kind"));
 	text_set(entry.lease_id, json_get_text(json, "lease_id"));
+	text_set(entry.reservation, json_get_text(json, "reservation"));
 	text_set(entry.program, json_get_text(json, "program"));
 	text_set(entry.signal, json_get_text(status, "signal"));
 	text_set(entry.stopped_by, json_get_text(json, "stopped_by"));
@@ -192,6 +211,7 @@ int entry_parse(const char *line, size_t length, struct entry *ret)
 	text_set(note, json_get_text(json, "note"));
 	entry.attempt = (unsigned int)json_get_count(json, "attempt", INT32_MAX);
 	entry.exit_code = get(status, "code", 255, 1);
+	entry.ends_if_idle = json_is_true(json_object_get(json, "ends_if_idle"));
 	entry.note = strdup(note);
 	if (!entry.note)
 		return -ENOMEM;

@@ -1,9 +1,9 @@
 #include "history/history.h"
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "base/file.h"
-#include "history/layout.h"
+#include "history/settle.h"
+#include "lock/logbook.h"
 #include "lock/state.h"
 
 /* A user has one for each number that they go by in containers. It bounds what they can cost us. */
@@ -26,16 +26,6 @@ struct reader {
 	ino_t previous_inode;
 };
 
-static bool is_reservation(const struct entry *entry)
-{
-	return strcmp(entry->kind, ENTRY_RESERVATION) == 0;
-}
-
-static bool is_in_window(const struct history *history, const struct entry *entry)
-{
-	return entry->started_wall_ns + entry->ran_ns >= history->since_wall_ns;
-}
-
 static void take_line(struct reader *reader, const char *line, size_t length)
 {
 	struct history *history = reader->history;
@@ -45,8 +35,7 @@ static void take_line(struct reader *reader, const char *line, size_t length)
 	history->damaged_lines += r == -EINVAL;
 	history->newer_lines += r == -EPROTO;
 	reader->out_of_memory |= r == -ENOMEM;
-	/* A reservation that ended before the window may still correct one that reaches into it. */
-	if (r < 0 || !(is_in_window(history, &entry) || is_reservation(&entry)))
+	if (r < 0 || !settle_needs(history, &entry))
 		return;
 
 	struct entry *kept = array_push(&history->entries, &history->count);
@@ -123,50 +112,6 @@ static void read_folder(struct reader *reader, int history_fd, const char *name)
 	reader->previous_inode = 0;
 	read_file(reader, fd, HISTORY_PREVIOUS);
 	read_file(reader, fd, HISTORY_CURRENT);
-}
-
-static int by_lease(const void *a_ptr, const void *b_ptr)
-{
-	const struct entry *a = a_ptr, *b = b_ptr;
-
-	return COMPARE(a->uid, b->uid) ?: strcmp(a->kind, b->kind) ?: strcmp(a->lease_id, b->lease_id)
-		?: COMPARE(a->sequence, b->sequence);
-}
-
-static int by_start(const void *a_ptr, const void *b_ptr)
-{
-	const struct entry *a = a_ptr, *b = b_ptr;
-
-	return COMPARE(a->started_wall_ns, b->started_wall_ns) ?: by_lease(a, b);
-}
-
-static bool corrects(const struct entry *next, const struct entry *entry)
-{
-	return is_reservation(entry) && is_reservation(next) && next->uid == entry->uid &&
-	       strcmp(next->lease_id, entry->lease_id) == 0;
-}
-
-/* Keeps the last word on each reservation, as far as it has come true. */
-static void settle(struct history *history)
-{
-	struct entry *entries = history->entries;
-	size_t count = history->count;
-
-	if (!count)
-		return;
-	qsort(entries, count, sizeof(*entries), by_lease);
-	history->count = 0;
-	for (struct entry *entry = entries; entry < entries + count; entry++) {
-		if (is_reservation(entry))
-			entry->ran_ns = between(0, history->until_wall_ns - entry->started_wall_ns,
-						entry->ran_ns);
-		if ((entry + 1 < entries + count && corrects(entry + 1, entry)) ||
-		    !is_in_window(history, entry))
-			entry_clear(entry);
-		else
-			entries[history->count++] = *entry;
-	}
-	qsort(entries, history->count, sizeof(*entries), by_start);
 }
 
 int history_read(struct history *history, struct error *error)

@@ -83,7 +83,7 @@ static void add_run(struct total *total, const struct history *history, const st
 		total->longest_wait_s = waited_s;
 }
 
-/* An intrusion on a GPU that is charged to another lease is that one's to tell of. */
+/* An intrusion on a GPU that is charged to an outer run is that one's to tell of. */
 static bool counts(const struct history *history, const struct entry *entry,
 		   const struct intrusion *intrusion, struct gpu_set charged)
 {
@@ -107,7 +107,9 @@ static struct gpu_set charged_of(const struct entry *entry, const struct entry_g
 static void add_entry(struct total *total, const struct history *history, const struct entry *entry,
 		      const struct entry_gpu *gpus, size_t count)
 {
-	double ran_s = seconds_within(history, entry->started_wall_ns, entry->ran_ns);
+	int64_t covered_ns = later(0, entry->covered_until_wall_ns - entry->started_wall_ns);
+	double ran_s = seconds_within(history, entry->started_wall_ns + covered_ns,
+				      entry->ran_ns - covered_ns);
 	struct gpu_set charged = charged_of(entry, gpus, count);
 
 	if (!total)

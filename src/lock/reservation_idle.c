@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/scoped.h"
+#include "lock/logbook.h"
 #include "lock/reservation.h"
 
 #define MAGIC "GDIDLE\0\1"
@@ -159,9 +160,11 @@ bool idle_judge(const struct state *state, const struct scene *scene)
 
 		int64_t age_ns = clock_now_ns() - scene->snapshot->taken_ns;
 
-		if (age_ns <= FRESH_NS)
-			ended |= judge(state->claims_fd, posting, use_of(scene, posting),
-				       later(reservation_clock_ns() - age_ns, 1));
+		if (age_ns <= FRESH_NS && judge(state->claims_fd, posting, use_of(scene, posting),
+						later(reservation_clock_ns() - age_ns, 1))) {
+			(void)logbook_add_end(state, posting->claim.id);
+			ended = true;
+		}
 	}
 	return ended;
 }

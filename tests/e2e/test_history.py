@@ -274,3 +274,60 @@ def test_a_disk_that_takes_no_line_costs_only_the_line(machine, spoil):
     )
     process = machine.call("unshare", "-rm", "sh", "-c", script)
     assert (process.out, process.err) == ("7\nNo run has ended yet.\n", "")
+
+
+def reserve(machine, *arguments, **options):
+    process = machine.call("gpudibs", "reserve", "--json", "--for", "1h", *arguments, **options)
+    return json.loads(process.out)
+
+
+def has_stopped_counting(machine, lease_id):
+    def ran_s():
+        return [run["ran_s"] for run in rows(machine) if run["lease_id"] == lease_id]
+
+    return ran_s() == ran_s() != []
+
+
+@needs_root
+def test_a_reservation_counts_until_it_is_idle_or_root_ends_it(machine):
+    idle = reserve(machine, "--gpu-ids", "0", **as_user(ALICE))["id"]
+    other = reserve(machine, "--gpu-ids", "1", **as_user(ALICE))["id"]
+    reserve(machine, "--extend", idle, "--idle", "100ms", **as_user(ALICE))
+    assert machine.run("--gpu-ids", "0", "true", **as_user(BOB)).returncode == 0
+    assert has_stopped_counting(machine, idle)
+
+    with (machine.state / f"history/{BOB}/runs.jsonl").open("a") as file:
+        end = {"format": 1, "kind": "end", "lease_id": other, "at": "2025-03-01T22:00:00Z"}
+        print(json.dumps(end), file=file)
+    assert not has_stopped_counting(machine, other)
+    assert machine.call("gpudibs", "release", other).returncode == 0
+    assert has_stopped_counting(machine, other)
+    assert [run["kind"] for run in rows(machine)] == ["reservation", "reservation", "run"]
+    assert not history(machine).err
+
+
+def test_a_reservations_wait_is_recorded(machine):
+    holder = machine.hold("--gpus", "2")
+    waiter = machine.start("gpudibs", "reserve", "--for", "1h").await_text("waiting for")
+    assert holder.finish() == waiter.finish() == 0
+    assert machine.call("gpudibs", "release").returncode == 0
+    assert rows(machine)[-1]["waited_s"] >= 0.1
+
+
+def test_a_run_in_a_reservation_has_its_intrusions_and_the_hours_after_it(machine):
+    held = reserve(machine, "--gpus", "2")
+    assert machine.run("true", env=held["environment"]).returncode == 0
+    reservation, run = rows(machine)
+    assert run["reservation"] == held["id"]
+
+    start = {"format": 1, "started_at": "2025-03-01T22:00:00Z", "waited_s": 0}
+    intrusions = [{"at_s": 60, "gpu": 0, "uid": BOB}]
+    lines = [
+        {**reservation, **start, "ran_s": 2 * 3600},
+        {**run, **start, "ran_s": 5 * 3600, "intrusions": intrusions},
+    ]
+    plant(machine, "".join(json.dumps(line) + "\n" for line in lines))
+    me, bob = rows(machine, "--by", "user")
+    assert pick(me, "gpu_hours intrusions_suffered") == (10, 1) and bob["intrusions_caused"] == 1
+    for since, hours in ("2025-03-01 23:00", 8), ("2025-03-02 01:00", 4):
+        assert rows(machine, "--by", "user", "--since", since)[0]["gpu_hours"] == hours
