@@ -30,6 +30,7 @@ static void make_plain(char *line)
 static int strip(char *line, struct error *error)
 {
 	char *out = line, before = ' ', quote = '\0';
+	bool at_start = true;
 
 	for (const char *at = line; *at; at++) {
 		char next = *at;
@@ -38,15 +39,12 @@ static int strip(char *line, struct error *error)
 			break;
 		if (next == quote)
 			quote = '\0';
-		else if (!quote && strchr("\"'", next) && strchr(" \t=:,", before))
+		else if (!quote && strchr("\"'", next) && at_start)
 			quote = next;
-		else if (!quote && strchr("\"'", next) && before == '[')
-			return error_set(
-				error, -EINVAL,
-				"a list has no brackets here; write it like key = one, two");
 		else
 			*out++ = next;
 		before = next;
+		at_start = strchr("=:,", next) || (at_start && strchr(" \t", next));
 	}
 	*out = '\0';
 	return quote ? error_set(error, -EINVAL, "a quote is not closed; add the second %c", quote)

@@ -35,6 +35,14 @@ static int read_duration(const char *value, struct error *error, int64_t *ret_ns
 	return 0;
 }
 
+static int read_limit(const char *value, struct error *error, int64_t *ret_ns)
+{
+	if (strcasecmp(value, "forever") != 0)
+		return read_duration(value, error, ret_ns);
+	*ret_ns = NEVER;
+	return 0;
+}
+
 int take_gpus(struct options *options, const char *value, struct error *error)
 {
 	bool all = strcasecmp(value, "all") == 0, none = strcasecmp(value, "none") == 0;
@@ -84,15 +92,12 @@ int take_vendor(struct options *options, const char *value, struct error *error)
 
 int take_wait(struct options *options, const char *value, struct error *error)
 {
-	if (strcasecmp(value, "forever") != 0)
-		return read_duration(value, error, &options->wait_ns);
-	options->wait_ns = NEVER;
-	return 0;
+	return read_limit(value, error, &options->wait_ns);
 }
 
 int take_timeout(struct options *options, const char *value, struct error *error)
 {
-	int r = read_duration(value, error, &options->policy.timeout_ns);
+	int r = read_limit(value, error, &options->policy.timeout_ns);
 
 	/* As for timeout(1). */
 	options->policy.timeout_ns = options->policy.timeout_ns ?: NEVER;

@@ -78,6 +78,9 @@ static int set(struct options *options, const struct preference *preference, con
 	if (on < 0 && (!value || (!*value && strcmp(spec->name, "note") != 0)))
 		return error_set(error, -EINVAL, "it needs a value: %s = %s", spec->name,
 				 spec->value_name);
+	if (on < 0 && preference->undo && *value == '[' && value[strlen(value) - 1] == ']')
+		return error_set(error, -EINVAL,
+				 "a list has no brackets here; write it like one, two");
 
 	const char *kept = on < 0 ? options_keep(options, value) : NULL;
 
@@ -156,7 +159,7 @@ static void doubt_variable(const char *variable, const char *name)
 	else if (limits_has_key(name))
 		say(TONE_DOUBT, "%s is ignored; limits are read only from " CONFIG_SYSTEM_PATH,
 		    variable);
-	else if (guess)
+	else if (guess && *guess == *name)
 		say(TONE_DOUBT, "%s is ignored; did you mean " PREFIX "%s?", variable,
 		    respell(guess, toupper, '_').text);
 }

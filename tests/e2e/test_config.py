@@ -122,6 +122,13 @@ def test_a_faulty_variable_is_named(machine):
     assert job.returncode == 0 and len(job.report["gpus"]) == 1
     assert "GPUDIBS_ON_INTRUDERS is ignored; did you mean GPUDIBS_ON_INTRUDER?" in job.err
     assert "GPUDIBS_GPUS is ignored; give it on the command line, as --gpus" in job.err
+    assert not machine.run("true", env={"GPUDIBS_HOME": "/opt", "GPUDIBS_PORT": "1"}).err
+
+
+def test_quotes_inside_a_value_are_text(machine):
+    for note in 'the "big" run', "the '90s", "lr['a']", "[wip]":
+        machine.user.write_text(f"[run]\nnote = {note} # mine\ntimeout = forever\n")
+        assert machine.run("true").report["note"] == note
 
 
 def test_a_faulty_file_is_named_with_its_line(machine):
@@ -130,6 +137,8 @@ def test_a_faulty_file_is_named_with_its_line(machine):
         ("[run]\nstrict = maybe", ":2: strict: 'maybe' is not one of its values; use yes or no"),
         ("[run]\nwait", ":2: wait: it needs a value"),
         ("[run]\nprivate-shm = 8", ":2: private-shm: '8' is not a size"),
+        ("[run]\ntolerate = [a, b]", ":2: tolerate: a list has no brackets here"),
+        ("[run]\nkeep-shm = ['a*']", ":2: keep-shm: a list has no brackets here"),
         ("[run]\ngpus = 2", ":2: gpus is a matter for each job"),
         ("[run]\noffline = 2", ":2: offline is a limit"),
         ("[run]\n\x1b[2J = 2", ":2: unknown key \\x1b[2j"),

@@ -69,7 +69,7 @@ static void a_fault_is_named_with_its_line(void **state)
 		{ "[limits]\noffline 1", "conf:2: 'offline 1' is not a key" },
 		{ "[limits]\noffline", "conf:2: offline needs a value" },
 		{ "[limits]\noffline = \"1", "conf:2: a quote is not closed" },
-		{ "[limits]\noffline = [\"1\"]", "conf:2: a list has no brackets" },
+		{ "[limits]\noffline = [\"1\"]", "conf:2: offline: '[\"1\"]' names no GPU" },
 		{ "[limits]\noffline = 1 3", "conf:2: offline: '1 3' names no GPU" },
 		{ "[limits]\noffline = 1;3", "conf:2: offline: '1;3' names no GPU" },
 		{ "[limits]\noffline = 3-1", "conf:2: offline: '3-1' names no GPU" },
