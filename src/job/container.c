@@ -14,6 +14,15 @@ static bool mentions(char *const *command, const char *text)
 	return *command;
 }
 
+/* A path that a shell has yet to expand may be anything. */
+static bool passes_cidfile_on(const struct run *run)
+{
+	return mentions(run->command, DOCKER_VARIABLE) ||
+	       (mentions(run->command, "--cidfile") &&
+		(mentions(run->command, basename(run->cidfile->path)) ||
+		 mentions(run->command, "$")));
+}
+
 void container_advise(const struct run *run)
 {
 	struct engine engine;
@@ -25,7 +34,7 @@ void container_advise(const struct run *run)
 		    "without --cidfile, the container may pass for an intruder and outlive the "
 		    "lease; write gpudibs run --cidfile '/tmp/cid-%%i' -- sh -c '%s run $%s ...'",
 		    engine.name, DOCKER_VARIABLE);
-	else if (!mentions(run->command, DOCKER_VARIABLE) && !mentions(run->command, "--cidfile"))
+	else if (!passes_cidfile_on(run))
 		say(TONE_DOUBT,
 		    "%s is not told of the --cidfile; write sh -c '%s run $%s ...', in single "
 		    "quotes so that the job's shell expands it",

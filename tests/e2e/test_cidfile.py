@@ -375,6 +375,8 @@ def test_a_path_that_will_not_do_is_refused(machine, path, words):
         ((), "exit; docker run image", "without --cidfile"),
         ((), "exit; sudo podman --root /x container run image", "'podman run $GPUDIBS_DOCKER_ARGS"),
         (("--cidfile", "cid"), "exit; docker run image", "single quotes"),
+        (("--cidfile", "cid-%i"), "exit; docker run --cidfile cid-%i image", "is not told"),
+        (("--cidfile", "cid"), "exit; docker run --cidfile ./cid image", None),
         ((), "exit; docker ps; echo docker run", None),
     ],
 )
