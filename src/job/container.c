@@ -66,15 +66,11 @@ static bool look_for_client(const struct process *process, void *data)
 	return false;
 }
 
-static void adopt(struct container *container, const struct container_id *id)
+static void turn_to(struct container *container, const struct container_id *id)
 {
 	struct lease *lease = container->run->lease;
 	struct error ignored;
 
-	if (!process_running(container->client)) {
-		container->client = (struct process_ref){ 0 };
-		(void)tree_walk(getpid(), look_for_client, container);
-	}
 	container->id = *id;
 	containers_add(&container->all, id);
 	process_list_clear(&container->farewell.processes);
@@ -83,6 +79,31 @@ static void adopt(struct container *container, const struct container_id *id)
 		lease->claim.container = *id;
 		(void)lease_publish(lease, &ignored);
 	}
+}
+
+static void adopt(struct container *container, const struct container_id *id)
+{
+	scoped(process_list_clear) struct process_list processes = { 0 };
+
+	if (!process_running(container->client)) {
+		container->client = (struct process_ref){ 0 };
+		(void)tree_walk(getpid(), look_for_client, container);
+	}
+	if (*container->id.text)
+		(void)container_list(&container->id, &processes);
+	if (processes.count)
+		containers_add(&container->earlier, &container->id);
+	container->named = *id;
+	turn_to(container, id);
+}
+
+bool container_turn_back(struct container *container)
+{
+	if (!container->earlier.count)
+		return false;
+	turn_to(container, &container->earlier.ids[--container->earlier.count]);
+	container->farewell.seen = true;
+	return true;
 }
 
 int64_t container_notice(struct container *container)
@@ -94,7 +115,7 @@ int64_t container_notice(struct container *container)
 	bool promised = content == CIDFILE_PARTIAL;
 	int64_t age_ns = record_ran_ns(run->record);
 
-	if (content == CIDFILE_ID && strcmp(id.text, container->id.text) != 0)
+	if (content == CIDFILE_ID && strcmp(id.text, container->named.text) != 0)
 		adopt(container, &id);
 	/* With -d, the client is gone soon after it has written the id. */
 	else if (promised && !container->promised && !container->client.pid)
@@ -115,7 +136,8 @@ void container_recognise(struct container *container, const struct census *censu
 
 bool container_includes(const struct container *container, const struct tenant *tenant)
 {
-	return container && containers_overlap(&container->all, &tenant->containers);
+	return container && (containers_overlap(&container->all, &tenant->containers) ||
+			     containers_overlap(&container->earlier, &tenant->containers));
 }
 
 bool container_may_include(const struct container *container, const struct tenant *tenant)

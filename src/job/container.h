@@ -32,7 +32,9 @@ struct container {
 	const struct run *run;
 	struct journal *journal;
 
-	struct container_id id; /* The latest; empty until the file names one. */
+	struct container_id named; /* The latest; empty until the file names one. */
+	struct container_id id;	   /* The one to end next. */
+	struct containers earlier; /* Those that still ran when the file named another. */
 	struct containers all;
 	bool promised; /* The file is there, but its id is not. */
 
@@ -49,6 +51,9 @@ void container_open(struct container *container, const struct run *run, struct j
 
 /* Reads the file, and tells other runs of a new id. Returns when to call again at the latest. */
 int64_t container_notice(struct container *container);
+
+/* Moves on to one of the earlier containers, if there is any. */
+bool container_turn_back(struct container *container);
 
 /* Comes after a sample: whatever is in that was started after its id was written. */
 void container_recognise(struct container *container, const struct census *census);

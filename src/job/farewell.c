@@ -190,7 +190,8 @@ enum container_state farewell_advance(struct container *container, int signal, i
 
 	if (!runs && proven) {
 		petition->deadline_ns = earlier(petition->deadline_ns, clock_after(MOOT_NS));
-		return farewell->awaits ? CONTAINER_UNSURE : CONTAINER_GONE;
+		return farewell->awaits || container_turn_back(container) ? CONTAINER_UNSURE
+									  : CONTAINER_GONE;
 	}
 	if (runs && signal && !farewell->noted && container->run->record->ended_ns)
 		note_orphan(container);

@@ -453,3 +453,13 @@ def test_a_lease_of_the_library_has_the_arguments_too(python):
         assert "--device=/dev/kfd" in words and "--env=HIP_VISIBLE_DEVICES=0" in words
         assert "GPUDIBS_DOCKER_ARGS" not in os.environ
     """)
+
+
+def test_a_container_that_the_file_no_longer_names_is_ended_too(machine, engine):
+    then = "; read line; rm cid; docker run -d $GPUDIBS_DOCKER_ARGS sleep 60"
+    job = engine.job("--grace", "500ms", run="docker run -d", then=then)
+    first = engine.container()
+    claims = machine.state / "claims"
+    wait_for(lambda: first.name in "".join(path.read_text() for path in claims.glob("*.json")))
+    assert job.finish() == 0
+    assert [engine.runs(name) for name in engine.started] == [False, False]
