@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "job/overdraft.h"
 #include "lock/role.h"
-#include "lock/share.h"
 
 /* Drivers list a process a little after its memory appears, and for a little after its death. */
 #define DOUBT_NS SEC
@@ -15,6 +14,7 @@ void guard_clear(struct guard *guard)
 {
 	free(take_ptr(&guard->visits));
 	guard->visit_count = 0;
+	fellows_clear(&guard->fellows);
 }
 
 void guard_add_gpu(struct guard *guard, unsigned int gpu, int64_t since_ns)
@@ -177,13 +177,17 @@ static void prolong(struct visit *visit, struct reading memory_bytes)
 	}
 }
 
-/* The library guards sections that are shorter than that, and a living process is no artefact. */
+/*
+ * The library guards sections that are shorter than that, and a living process is no artefact. Nor
+ * is one that is surely not ours, of which the only doubt is whether it has a share.
+ */
 static bool is_in_doubt(const struct guard *guard, const struct scene *scene,
-			const struct visit *visit)
+			const struct visit *visit, const struct usage *usage)
 {
-	return visit->kind == EVENT_UNATTRIBUTED && visit->last_ns - visit->first_ns < DOUBT_NS &&
-	       !(guard->family->deduces &&
-		 census_find(scene->census, visit->pid)->match == TENANT_KNOWN);
+	if (visit->kind != EVENT_UNATTRIBUTED || visit->last_ns - visit->first_ns >= DOUBT_NS)
+		return false;
+	return census_find(scene->census, visit->pid)->match != TENANT_KNOWN ||
+	       (!guard->family->deduces && guard_kinship(guard, scene, usage) != KIN_FOREIGN);
 }
 
 static void sight(struct guard *guard, const struct scene *scene, enum event_kind kind,
@@ -194,7 +198,7 @@ static void sight(struct guard *guard, const struct scene *scene, enum event_kin
 	if (!visit)
 		return;
 	visit->last_ns = scene->snapshot->taken_ns;
-	if (!visit->reported && !is_in_doubt(guard, scene, visit))
+	if (!visit->reported && !is_in_doubt(guard, scene, visit, usage))
 		report(guard, scene, visit, usage, kind == EVENT_TOLERATED);
 	prolong(visit, usage->memory_bytes);
 	if (visit->load_matters)
@@ -302,34 +306,6 @@ static bool is_under_twin_lease(const struct guard *guard, const struct scene *s
 	return false;
 }
 
-/* The share that @share is inside, or NULL. */
-static const struct claim *next_share(const struct scene *scene, const struct claim *share)
-{
-	const struct posting *outer = share_around(scene->board, share);
-
-	/* A lease is asked for before any inside it, so claims that name each other end this. */
-	return outer && claim_precedes(&outer->claim, share) ? &outer->claim : NULL;
-}
-
-/* The fellows of a share that we are inside are ours too. */
-static enum fellowship fellowship_of(const struct guard *guard, const struct scene *scene,
-				     const struct usage *usage)
-{
-	enum fellowship closest = FELLOW_NOT;
-
-	for (const struct claim *own = guard->claim; own; own = next_share(scene, own)) {
-		enum fellowship fellowship = share_fellowship(scene, own, usage);
-
-		/* One that has ended since the sample may have given up its share as well. */
-		if (fellowship == FELLOW_NOT && claim_is_share(own) &&
-		    census_find(scene->census, usage->pid)->match == TENANT_KNOWN &&
-		    !process_running(census_find(scene->census, usage->pid)->ref))
-			fellowship = FELLOW_PERHAPS;
-		closest = fellowship > closest ? fellowship : closest;
-	}
-	return closest;
-}
-
 static void judge_usage(struct guard *guard, const struct scene *scene, const struct usage *usage)
 {
 	enum kinship kin = guard_kinship(guard, scene, usage);
@@ -343,7 +319,7 @@ static void judge_usage(struct guard *guard, const struct scene *scene, const st
 	if (!leased || kin == KIN_OWN)
 		return;
 
-	enum fellowship fellowship = fellowship_of(guard, scene, usage);
+	enum fellowship fellowship = fellows_judge(&guard->fellows, scene, guard->claim, usage);
 
 	if (fellowship == FELLOW_SURELY)
 		return;
@@ -361,7 +337,7 @@ static bool judge_budgets(struct guard *guard, const struct scene *scene, unsign
 	struct spending ours = share_budget(scene->board, guard->claim, gpu);
 	bool in_doubt = false;
 
-	if (!claim_is_share(guard->claim) && !next_share(scene, guard->claim))
+	if (!claim_is_share(guard->claim) && !fellows_next_share(scene->board, guard->claim))
 		return true;
 	snapshot_foreach_usage(usage, scene->snapshot, gpu)
 		if (guard_kinship(guard, scene, usage) == KIN_OWN)
@@ -369,7 +345,8 @@ static bool judge_budgets(struct guard *guard, const struct scene *scene, unsign
 	if (claim_is_share(guard->claim))
 		sight_overdraft(guard, scene, guard->claim, &ours);
 
-	for (const struct claim *own = guard->claim; own; own = next_share(scene, own)) {
+	for (const struct claim *own = guard->claim; own;
+	     own = fellows_next_share(scene->board, own)) {
 		in_doubt |= claim_is_share(own) && ours.in_doubt;
 		board_foreach(posting, scene->board) {
 			if (!share_is_fellow(posting, own, gpu) ||

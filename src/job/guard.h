@@ -2,6 +2,7 @@
 #pragma once
 
 #include "job/family.h"
+#include "job/fellows.h"
 #include "job/journal.h"
 #include "job/load.h"
 #include "lock/occupancy.h"
@@ -38,6 +39,7 @@ struct guard {
 	int64_t seen_ns[GPU_MAX]; /* Of those that are not leased too. */
 	struct visit *visits;
 	size_t visit_count;
+	struct fellows fellows;
 };
 
 void guard_clear(struct guard *guard);

@@ -111,8 +111,12 @@ int lookout_advance(struct lookout *lookout, bool judging)
 	if (r < 0)
 		return r;
 
+	struct scene scene = lookout_scene(lookout);
+	struct guard *guard = &lookout->guard;
 	/* Whether a newcomer has a lease of its own bears on what it is to us. */
-	if (census_update(&lookout->census, sampler_snapshot(sampler)))
+	bool newcomer = census_update(&lookout->census, scene.snapshot);
+
+	if (fellows_have_news(&guard->fellows, &scene, lookout->state, guard->claim) || newcomer)
 		lookout_read_board(lookout);
 	if (judging)
 		judge(lookout);

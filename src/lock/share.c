@@ -188,6 +188,22 @@ static bool admits_only_one(const struct scene *scene, unsigned int gpu)
 	return scene->snapshot->gpus[gpu].compute_mode.value == COMPUTE_EXCLUSIVE;
 }
 
+/* A process that asks for a further share must not wait for itself. */
+static bool is_overdrawn(const struct scene *scene, const struct claim *own, unsigned int gpu)
+{
+	board_foreach(posting, scene->board) {
+		if (!share_is_fellow(posting, own, gpu) ||
+		    (posting->local && process_same(posting->claim.root, own->root)))
+			continue;
+
+		struct spending its = share_spending(scene, posting, gpu);
+
+		if (its.used_bytes > its.budget_bytes)
+			return true;
+	}
+	return false;
+}
+
 struct room share_room(const struct scene *scene, const struct claim *own, unsigned int gpu)
 {
 	const struct posting *outer = share_around(scene->board, own);
@@ -195,21 +211,14 @@ struct room share_room(const struct scene *scene, const struct claim *own, unsig
 	struct room room = { .taken_bytes = booked_bytes, .shared = booked_bytes > 0 };
 	uint64_t used_bytes = measure(scene, own, gpu, &room);
 
-	board_foreach(posting, scene->board) {
-		if (!share_is_fellow(posting, own, gpu))
-			continue;
-
-		struct spending its = share_spending(scene, posting, gpu);
-
-		room.taken_bytes =
-			sum(room.taken_bytes, minus_or_zero(its.used_bytes, its.budget_bytes));
-	}
 	if (outer)
 		room.capacity_bytes = room.drained_bytes = outer->claim.share_bytes.value;
 	/* To wait for the outer job's own memory could be a deadlock. */
 	if (!*own->parent)
 		room.taken_bytes = larger(room.taken_bytes, used_bytes);
-	if (room.shared && admits_only_one(scene, gpu))
+	/* Whoever joined a job that is above its budget would be disturbed from the start. */
+	room.overdrawn = is_overdrawn(scene, own, gpu);
+	if (room.overdrawn || (room.shared && admits_only_one(scene, gpu)))
 		room.taken_bytes = larger(room.taken_bytes, room.capacity_bytes);
 	return room;
 }

@@ -8,7 +8,7 @@ struct room {
 	uint64_t capacity_bytes; /* Less the driver's reservation, and what is tolerated. */
 	uint64_t taken_bytes;	 /* By the present shares: their budgets, or their use if more. */
 	uint64_t drained_bytes;	 /* The capacity that it would have with all of them gone. */
-	bool shared;
+	bool shared, overdrawn;
 };
 
 /* One job's standing on one GPU. Leases of one process, as the library's can be, count together. */

@@ -1,7 +1,9 @@
 """Several jobs on one GPU, each within a budget of its memory."""
 
+import os
 import re
 import shutil
+import signal
 
 import pytest
 from harness import ALICE, BOB, GIB, HOLD, as_user, is_running, needs_root, wait_for
@@ -17,6 +19,7 @@ from queueing import (
     start_together,
     try_once,
 )
+from supervised import await_stop, keeper_of
 
 POLICY = 123
 
@@ -118,6 +121,20 @@ def test_a_foreign_process_intrudes_and_keeps_new_shares_away(simulate):
     assert_refused(try_once(machine, "--share", "1G"), f"pid {foreign.pid}", status=NOT_GRANTED)
 
 
+def test_a_visitor_that_has_ended_when_it_is_first_seen_is_not_taken_for_a_fellow(simulate):
+    machine = simulate("1xh100")
+    machine.fault("slow-teardown:1h")
+    job = machine.hold("--share", "10G")
+    os.kill(keeper := keeper_of(job), signal.SIGSTOP)
+    await_stop(keeper)
+    visitor = machine.use("--gpu", "0")
+    visitor.kill()
+    wait_for(lambda: not is_running(visitor.pid))
+    os.kill(keeper, signal.SIGCONT)
+    assert (job.finish(), job.report["verdict"]) == (0, "unverified")
+    assert [event["pid"] for event in job.events("unattributed")] == [visitor.pid]
+
+
 def test_a_job_over_its_budget_is_a_stray_and_its_fellows_say_so(simulate):
     machine = simulate("1xh100")
     fellow = share(machine, "10G", "--on-intruder", "evict", *using("1G"))
@@ -129,7 +146,7 @@ def test_a_job_over_its_budget_is_a_stray_and_its_fellows_say_so(simulate):
     assert is_running(event["pid"])
     assert "but using 13.0 GiB" in machine.call("gpudibs", "status").out
     # The budgets alone would leave room.
-    assert try_once(machine, "--share", "58G").returncode == NOT_GRANTED
+    assert_refused(try_once(machine, "--share", "1G"), "above its share", status=NOT_GRANTED)
     for job, reason in (greedy, "stray"), (fellow, "intruder"):
         assert (job.finish(), job.report["reasons"]) == (0, [reason])
     assert "the job went beyond its share" in greedy.err

@@ -1,0 +1,112 @@
+#include "job/fellows.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/scoped.h"
+
+/* A program that uses the library keeps its context from the end of its lease until it exits. */
+#define LEAVING_NS (10 * SEC)
+
+void fellows_clear(struct fellows *fellows)
+{
+	free(fellows->lately);
+	*fellows = (struct fellows){ 0 };
+}
+
+const struct claim *fellows_next_share(const struct board *board, const struct claim *claim)
+{
+	const struct posting *outer = share_around(board, claim);
+
+	/* A lease is asked for before any inside it, so claims that name each other end this. */
+	return outer && claim_precedes(&outer->claim, claim) ? &outer->claim : NULL;
+}
+
+static void forget_departed(struct fellows *fellows, int64_t now_ns)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < fellows->count; i++)
+		if (now_ns - fellows->lately[i].seen_ns < LEAVING_NS)
+			fellows->lately[kept++] = fellows->lately[i];
+	fellows->count = kept;
+}
+
+static struct fellow *recall(const struct fellows *fellows, struct fellow fellow)
+{
+	for (size_t i = 0; i < fellows->count; i++)
+		if (fellows->lately[i].gpu == fellow.gpu &&
+		    process_same(fellows->lately[i].ref, fellow.ref))
+			return &fellows->lately[i];
+	return NULL;
+}
+
+static void remember(struct fellows *fellows, struct fellow fellow)
+{
+	struct fellow *slot =
+		recall(fellows, fellow) ?: array_push(&fellows->lately, &fellows->count);
+
+	if (slot)
+		*slot = fellow;
+}
+
+enum fellowship fellows_judge(struct fellows *fellows, const struct scene *scene,
+			      const struct claim *own, const struct usage *usage)
+{
+	const struct tenant *tenant = census_find(scene->census, usage->pid);
+	enum fellowship closest = FELLOW_NOT;
+	bool shares = false;
+
+	for (; own; own = fellows_next_share(scene->board, own)) {
+		enum fellowship fellowship = share_fellowship(scene, own, usage);
+
+		closest = fellowship > closest ? fellowship : closest;
+		shares |= claim_is_share(own);
+	}
+	if (!shares || tenant->match != TENANT_KNOWN)
+		return closest;
+
+	struct fellow fellow = { tenant->ref, usage->gpu, scene->snapshot->taken_ns };
+
+	if (closest == FELLOW_SURELY)
+		remember(fellows, fellow);
+	if (recall(fellows, fellow))
+		return FELLOW_SURELY;
+	/* One that has ended since the sample may have given up its share as well. */
+	return closest == FELLOW_NOT && !process_running(tenant->ref) ? FELLOW_PERHAPS : closest;
+}
+
+static uint64_t digest_of(const struct snapshot *snapshot, struct gpu_set gpus)
+{
+	uint64_t digest = 0;
+
+	gpu_set_foreach(gpu, gpus)
+		snapshot_foreach_usage(usage, snapshot, gpu)
+			digest = digest * 31 + usage->memory_bytes.value + (uint64_t)usage->pid;
+	return digest;
+}
+
+static bool has_changed(const struct state *state, const struct posting *posting)
+{
+	scoped_fd int fd = board_follow(state, posting);
+
+	return fd < 0;
+}
+
+/* A share that the board lacks matters only once its job takes memory, or was due to have left. */
+bool fellows_have_news(struct fellows *fellows, const struct scene *scene,
+		       const struct state *state, const struct claim *own)
+{
+	struct fellows before = *fellows;
+
+	if (!claim_is_share(own) && !fellows_next_share(scene->board, own))
+		return false;
+	fellows->digest = digest_of(scene->snapshot, own->gpus);
+	forget_departed(fellows, scene->snapshot->taken_ns);
+	if (fellows->digest != before.digest || fellows->count != before.count)
+		return true;
+	board_foreach(posting, scene->board)
+		if (claim_is_share(&posting->claim) &&
+		    gpu_set_overlap(posting->claim.gpus, own->gpus) && has_changed(state, posting))
+			return true;
+	return false;
+}

@@ -1,0 +1,30 @@
+/* Who a share's guard has beside it by right. */
+#pragma once
+
+#include "lock/share.h"
+
+/* A process that was last seen to have a share of @gpu at @seen_ns. */
+struct fellow {
+	struct process_ref ref;
+	unsigned int gpu;
+	int64_t seen_ns;
+};
+
+/* Zeroed, it knows nobody. */
+struct fellows {
+	struct fellow *lately;
+	size_t count;
+	uint64_t digest; /* Of what was on the GPUs at the last look. */
+};
+
+void fellows_clear(struct fellows *fellows);
+
+/* The share that @claim is inside, or NULL. Its fellows are those of @claim too. */
+const struct claim *fellows_next_share(const struct board *board, const struct claim *claim);
+
+enum fellowship fellows_judge(struct fellows *fellows, const struct scene *scene,
+			      const struct claim *own, const struct usage *usage);
+
+/* Comes first for each @scene. Whether its board may be too old to tell who has what budget. */
+bool fellows_have_news(struct fellows *fellows, const struct scene *scene,
+		       const struct state *state, const struct claim *own);
