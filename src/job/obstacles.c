@@ -82,7 +82,7 @@ static void tell_holders(const struct telling *telling, struct gpu_set held)
 	board_foreach(posting, &telling->queue->board) {
 		struct gpu_set gpus = gpu_set_and(posting->claim.gpus, held);
 
-		if (!gpu_set_count(gpus) || !claim_is_peer(&posting->claim, own) ||
+		if (!gpu_set_count(gpus) || !board_is_rival(&telling->queue->board, posting, own) ||
 		    named++ >= NAMED_MAX)
 			continue;
 		start_sentence(telling->text, gpus);
@@ -213,6 +213,20 @@ static void tell_room(const struct telling *telling, struct gpu_set gpus, const 
 		text_add(telling->text, " (at most %s)", format_size(most_bytes).text);
 }
 
+static void tell_full(const struct telling *telling)
+{
+	struct gpu_set overdrawn = { 0 };
+
+	gpu_set_foreach(gpu, telling->queue->full)
+		if (telling->queue->rooms[gpu].overdrawn)
+			gpu_set_add(&overdrawn, gpu);
+	tell_room(telling, gpu_set_minus(telling->queue->full, overdrawn), "other shares leave");
+	if (gpu_set_count(overdrawn)) {
+		start_sentence(telling->text, overdrawn);
+		text_add(telling->text, "a job is above its share; see gpudibs status");
+	}
+}
+
 static void tell_quota(const struct telling *telling)
 {
 	const struct queue *queue = telling->queue;
@@ -309,7 +323,7 @@ void obstacles_describe(const struct queue *queue, bool figures, struct text *te
 		tell_quota(&telling);
 	tell_holders(&telling, gpu_set_and(eligible, standing->held));
 	tell_unleased_use(&telling, busy);
-	tell_room(&telling, queue->full, "other shares leave");
+	tell_full(&telling);
 	tell_room(&telling, queue->cramped, "tolerated use leaves");
 	tell_faults(&telling);
 	if (gpu_set_count(queue->offline)) {

@@ -9,7 +9,7 @@ void backfill_begin(struct backfill *backfill, const struct board *board, const 
 	board_foreach(posting, board) {
 		const struct claim *lease = &posting->claim;
 
-		if (!claim_is_peer(lease, own) || !lease->since_wall_ns)
+		if (!board_is_rival(board, posting, own) || !lease->since_wall_ns)
 			continue;
 		gpu_set_foreach(gpu, lease->gpus) {
 			int64_t *any_ns = &backfill->any_wall_ns[gpu];

@@ -98,17 +98,23 @@ static bool is_orphaned_rival(const struct board *board, const struct posting *p
 	       !board_draws_from(board, own, posting);
 }
 
+bool board_is_rival(const struct board *board, const struct posting *posting,
+		    const struct claim *own)
+{
+	return strcmp(posting->claim.id, own->id) != 0 &&
+	       (claim_is_peer(&posting->claim, own) || is_orphaned_rival(board, posting, own));
+}
+
 struct gpu_set board_held_against(const struct board *board, const struct claim *own)
 {
 	struct gpu_set held = { 0 };
 
 	board_foreach(posting, board) {
 		const struct claim *other = &posting->claim;
-		bool counts = claim_is_peer(other, own)
-				      ? !(claim_is_share(other) && claim_is_share(own))
-				      : is_orphaned_rival(board, posting, own);
+		bool fellows =
+			claim_is_peer(other, own) && claim_is_share(other) && claim_is_share(own);
 
-		if (counts && strcmp(other->id, own->id) != 0)
+		if (!fellows && board_is_rival(board, posting, own))
 			held = gpu_set_or(held, other->gpus);
 	}
 	return held;

@@ -72,5 +72,9 @@ const struct posting *board_run_of_tenant(const struct board *board, const struc
 /* The same by descent alone, for the process with this @lineage. */
 const struct posting *board_run_of(const struct board *board, const struct process_list *lineage);
 
+/* Whether @posting is a peer of @own, or a lease that has outlived the one that it drew from. */
+bool board_is_rival(const struct board *board, const struct posting *posting,
+		    const struct claim *own);
+
 /* The GPUs that @own cannot have while the present leases last. Shares do not bar a share. */
 struct gpu_set board_held_against(const struct board *board, const struct claim *own);

@@ -135,7 +135,7 @@ const struct posting *line_blocker(const struct board *board, const struct claim
 		    gpu_set_has(gpu_set_or(wanted_by(&posting->claim), reported_busy(posting, own)),
 				gpu))
 			waiter = posting;
-		if (gpu_set_has(posting->claim.gpus, gpu) && claim_is_peer(&posting->claim, own))
+		if (gpu_set_has(posting->claim.gpus, gpu) && board_is_rival(board, posting, own))
 			holder = posting;
 	}
 	return waiter ?: holder;

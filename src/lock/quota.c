@@ -2,10 +2,11 @@
 
 #include "lock/line.h"
 
+/* One that is inside another counts too, since it may outlive that. */
 static bool is_users_lease(const struct posting *posting, const struct claim *own, uid_t uid)
 {
 	return posting->uid == uid && posting->claim.state == CLAIM_HELD &&
-	       claim_is_peer(&posting->claim, own) && strcmp(posting->claim.id, own->id) != 0;
+	       strcmp(posting->claim.id, own->id) != 0;
 }
 
 /* One that unleased use or a fault blocks has no interest, and holds back nothing here either. */
@@ -26,7 +27,7 @@ struct quota quota_of(const struct board *board, const struct claim *own, uid_t 
 
 		if (is_users_lease(posting, own, uid)) {
 			quota.held = gpu_set_or(quota.held, other->gpus);
-			if (claim_is_share(other))
+			if (claim_is_share(other) && claim_is_peer(other, own))
 				quota.shared = gpu_set_or(quota.shared, other->gpus);
 		} else if (is_users_waiter(posting, own, uid)) {
 			quota.asked += other->count;

@@ -16,6 +16,7 @@ from queueing import (
     start_together,
     try_once,
 )
+from reserving import release, reserve
 
 SHORT = "--timeout", "15m"
 
@@ -166,3 +167,15 @@ def test_a_reservation_counts_against_the_limit(simulate):
     assert machine.call("gpudibs", "reserve", "--for", "1h", "--nonblock").returncode == NOT_GRANTED
     assert machine.call("gpudibs", "release").returncode == 0
     await_grant(waiter)
+
+
+def test_a_run_that_outlives_its_reservation_is_a_lease_like_any(simulate):
+    machine = simulate("2xh100")
+    held = reserve(machine)
+    machine.hold("--note", "still going", env=held.env)
+    assert release(machine).returncode == 0
+    set_limits(machine, "max-gpus-per-user = 1")
+    assert_refused(try_once(machine), "is 1: you hold 1", status=NOT_GRANTED)
+    set_limits(machine)
+    assert "still going" in enqueue(machine, "--gpus", "2").err
+    assert indices(try_once(machine, *SHORT)) == [0]
