@@ -37,7 +37,8 @@ static int check_usage(const struct options *options, struct error *error)
 	if (options->no_gpus)
 		return error_set(error, -EINVAL,
 				 "--gpus asks for no GPU; for the GPU numbered 0, use --gpu-ids 0");
-	if (options->extend && (request->count || request->ids))
+	if (options->extend && (request->count || request->ids || request->vendor ||
+				request->model || request->min_memory_bytes))
 		return error_set(error, -EINVAL,
 				 "--extend keeps the GPUs that the reservation has; for others, "
 				 "make another without it");

@@ -33,6 +33,12 @@ int roll_find(const struct roll *roll, const char *id, struct error *error,
 	struct text list = TEXT(ids);
 	size_t count = 0;
 
+	if (*id && strlen(id) <= 2 && !id[strspn(id, "0123456789")])
+		return error_set(
+			error, -EINVAL,
+			"'%s' looks like a GPU or a place in line; give an id from gpudibs "
+			"status, or at least three characters of it",
+			id);
 	board_foreach(posting, &roll->board) {
 		const char *rest = *id ? text_after_nocase(posting->claim.id, id) : NULL;
 

@@ -45,6 +45,8 @@ static void print_claim(struct table *table, const char *heading, const struct p
 	}
 	if (claim->idle_ns)
 		text_add(&tail, " or %s idle", format_duration(claim->idle_ns).text);
+	if (claim->state == CLAIM_WAITING)
+		text_add(&tail, ", id %s", claim->id);
 	if (posting_pid(posting))
 		text_add(&tail, ", pid %d", posting_pid(posting));
 	if (*claim->parent)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import shutil
 import signal
@@ -113,6 +114,7 @@ def test_bad_usage_is_refused(simulate):
         (("--for", "40000d"), "100 years"),
         (("--for", "1h", "--gpus", "0"), "--gpu-ids 0"),
         (("--for", "1h", "--extend", "--gpus", "2"), "keeps the GPUs"),
+        (("--for", "1h", "--extend", "--model", "h100"), "keeps the GPUs"),
     ]:
         assert_refused(machine.start("gpudibs", "reserve", *arguments), phrase, status=2)
     assert_refused(start_reserve(machine, "--gpus", "2"), "this machine has 1", status=1)
@@ -373,6 +375,26 @@ def test_waiters_are_cancelled_by_their_owner_or_root_and_told_by_whom(simulate)
         assert (waiter.finish(), waiter.out) == (NOT_GRANTED, "")
         assert f"cancelled by {who}" in waiter.err
     assert not list((machine.state / "claims").iterdir())
+
+
+def test_a_waiter_is_cancelled_by_the_id_that_status_shows(simulate):
+    machine = simulate("1xh100")
+    machine.hold()
+    waiter = enqueue(machine)
+    shown = re.search(r"1\. for 1 GPU: .*, id (\w+)", machine.call("gpudibs", "status").out)
+    assert release(machine, shown[1]).returncode == 0
+    assert waiter.finish() == NOT_GRANTED
+
+
+def test_the_number_of_a_gpu_is_not_taken_for_the_start_of_an_id(simulate):
+    machine = simulate("1xh100")
+    held = reserve(machine)
+    held.edit(id="0123abcd")
+    held.path.rename(held.path.with_name("0123abcd.json"))
+    assert_refused(release(machine, "0"), "looks like a GPU", status=1)
+    assert lease_ids(machine) == {"0123abcd"}
+    assert release(machine, "012").returncode == 0
+    assert not lease_ids(machine)
 
 
 def test_a_waiter_of_an_earlier_release_is_left_in_its_place(simulate):
