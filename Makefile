@@ -5,6 +5,7 @@
 #   make demo              show gpudibs at work on a simulated machine
 #   make test              unit and end-to-end tests
 #   make test-library      the mutex's model, 10,000 kills, ThreadSanitizer, the installed library and the wheel
+#   make test-crowd        500 jobs of 8 users at once, with kills and stops; needs root and a quiet machine
 #   make test-kernel       end-to-end tests on Linux $(KERNEL), under QEMU; $(KERNEL_TESTS) picks fewer
 #   make test-integration  tests with PyTorch and the vendors' tools, which are large downloads
 #   make test-hardware     tests and measurements on the first real GPU, which must be idle
@@ -22,6 +23,7 @@ PYTEST_FLAGS ?=
 JOBS ?= $(shell nproc)
 # The end-to-end tests mostly wait on processes, so this need not follow the number of cores.
 TEST_JOBS ?= 6
+LIBRARY_JOBS ?= 3
 KERNEL ?= 6.1
 KERNEL_TESTS ?= tests/e2e tests/kernel
 # Emulated, the tests mostly compute, so this is little more than the cores that CI has.
@@ -37,6 +39,8 @@ LIBRARY_PACKAGES = $(E2E_PACKAGES) python3-pip python3-venv g++ git make pkg-con
 INTEGRATION_ENV = build-integration-env
 LINT_ENV = build-lint-env
 LINT_TOOLS = ruff==0.17.8 mypy==2.5.0 pytest==9.2.0
+# Left to itself, the analyser spends half its time on the loops of a few functions.
+TIDY_FLAGS = -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=60000
 
 SOURCE_DIRS = $(wildcard include src sim python bench examples scripts tests)
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
@@ -54,7 +58,7 @@ MAKEFLAGS += --no-print-directory
 # The targets share one build directory, and apt's lock.
 .NOTPARALLEL:
 .PHONY: all install demo test test-unit test-e2e test-kernel test-integration test-hardware bench \
-	test-library hardware-bundle bench-mutex lint lint-c lint-python lint-env format clean
+	test-library test-crowd hardware-bundle bench-mutex lint lint-c lint-python lint-env format clean
 
 all:
 	@scripts/packages $(BUILD_PACKAGES)
@@ -81,7 +85,11 @@ test-e2e: all
 
 test-library: all
 	@scripts/packages $(LIBRARY_PACKAGES)
-	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs -n $(JOBS) tests/library $(PYTEST_FLAGS)
+	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs -n $(LIBRARY_JOBS) tests/library $(PYTEST_FLAGS)
+
+test-crowd: all
+	@scripts/packages $(E2E_PACKAGES)
+	$(WITH_BUILD) $(PYTHON) -m pytest -rfEs tests/crowd $(PYTEST_FLAGS)
 
 # Collecting the tests here leaves their byte code, which the guest would be slow to make.
 # Those of tests/kernel run the machine out of memory, so they get one to themselves.
@@ -124,7 +132,7 @@ lint-c:
 	$(CONFIGURE) -DBUILD_TESTING=ON
 	@echo clang-format; clang-format --dry-run -Werror $(C_FILES)
 	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | \
-		xargs -n 1 -P $(JOBS) clang-tidy -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+		xargs -n 1 -P $(JOBS) clang-tidy -p $(BUILD) --quiet $(addprefix --extra-arg=,$(TIDY_FLAGS))
 
 lint-python: lint-env
 	$(LINT_ENV)/bin/ruff check $(PYTHON_FILES)

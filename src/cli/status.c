@@ -24,6 +24,16 @@ static int print(const struct scene *scene, bool as_json, struct error *error)
 	return 0;
 }
 
+static struct gpu_set find_offline(const struct snapshot *snapshot)
+{
+	struct limits limits = { 0 };
+	struct error error;
+
+	if (limits_read(&error, &limits) < 0)
+		say(TONE_DOUBT, "no lease can be granted until this is mended: %s", error.text);
+	return limits_offline(&limits, snapshot);
+}
+
 static int survey(struct sampler *sampler, bool as_json, struct error *error)
 {
 	static const struct tolerance defaults;
@@ -47,7 +57,7 @@ static int survey(struct sampler *sampler, bool as_json, struct error *error)
 
 	census_update(&census, snapshot);
 	r = idle_read_board(&board, &state, snapshot, &census);
-	board.offline = limits_offline_now(snapshot);
+	board.offline = find_offline(snapshot);
 	r = r < 0 ? state_fail(&state, error, r)
 		  : print(&(struct scene){ snapshot, &census, &board, &defaults }, as_json, error);
 	process_reap(leaving, clock_after(EXIT_WAIT_NS));

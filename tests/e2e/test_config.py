@@ -167,3 +167,12 @@ def test_the_doctor_checks_the_files(machine, prefix):
     assert "is not readable for all users" in doctor(machine)
     machine.system.write_text("[limits]\nmax-reserve = long\n")
     assert doctor(machine).startswith(f"fail: {machine.system}:2: max-reserve")
+
+
+def test_status_says_that_faulty_limits_stop_all_grants(simulate):
+    machine = simulate("2xh100")
+    with open(f"{machine.env['GPUDIBS_SYSROOT']}/etc/gpudibs.conf", "w") as file:
+        file.write("[limits]\nofline = 1\n")
+    status = machine.call("gpudibs", "status")
+    assert status.returncode == 0 and "no lease can be granted" in status.err
+    assert "did you mean offline" in status.err

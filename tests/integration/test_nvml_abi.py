@@ -217,7 +217,7 @@ def test_every_symbol_named_outside_the_tables_is_nvidias(prefix):
     exported = set(re.findall(r" T (nvml\w+)", table))
     assert exported == {*functions_of(SIMULATOR.read_text()), "nvmlErrorString"}
 
-    probed = set(re.findall(r'"(nvml\w+)"', (ROOT / "src/gpu/nvml_library.c").read_text()))
+    probed = set(re.findall(r'"(nvml\w+)"', (ROOT / "src/gpu/nvml_library.h").read_text()))
     declared = set(re.findall(r"DECLDIR (?:char\* )?(nvml\w+)\s*\(", NVIDIA.read_text()))
     assert probed
     assert probed | exported <= declared

@@ -37,7 +37,6 @@ def old():
                 "cmake",
                 "-S.",
                 "-Bbuild",
-                "-GNinja",
                 "-DBUILD_TESTING=OFF",
                 "-DCMAKE_BUILD_TYPE=Debug",
             ],
