@@ -83,6 +83,14 @@ def test_a_reservation_has_its_owners_processes_and_no_others(simulate):
     )
 
 
+def test_it_shows_the_budgets_of_shares_and_the_ids_of_waiters(simulate):
+    machine = simulate("1xh100")
+    machine.hold("--share", "50G")
+    enqueue(machine, "--share", "40G")
+    (waiter,) = machine.status()["queue"]
+    Screen(machine).expect(r" · 50\.0 GiB of GPU 0", rf"wants 40\.0 GiB of 1 GPU.*{waiter['id']}")
+
+
 def test_it_follows_jobs_intruders_idle_leases_and_the_queue(simulate):
     machine = simulate("4xh100")
     screen = Screen(machine)

@@ -109,13 +109,21 @@ static void draw_claimant(struct pen *pen, const struct job *job, const char *fa
 	pen_print(pen, INK_FAINT, "%s", facts);
 }
 
+static void add_budget(struct text *facts, const struct claim *claim)
+{
+	if (claim_is_share(claim))
+		text_add(facts, "%s of ", format_size(claim->share_bytes.value).text);
+}
+
 static void draw_lease(struct pen *pen, const struct job *job)
 {
 	const struct claim *claim = &job->posting->claim;
 	char buffer[512];
 	struct text facts = TEXT(buffer);
 
-	text_add(&facts, " · GPU %s", gpu_set_count(claim->gpus) ? "" : "-");
+	text_add(&facts, " · ");
+	add_budget(&facts, claim);
+	text_add(&facts, "GPU %s", gpu_set_count(claim->gpus) ? "" : "-");
 	gpu_set_describe(claim->gpus, &facts);
 	text_add(&facts, " · %s · %s %s", label_age(job->age_ns).text,
 		 claim->watched ? "watch" : "lease", claim->id);
@@ -138,13 +146,16 @@ static void draw_waiter(struct pen *pen, const struct model *model, const struct
 
 	for (const struct job *other = model->jobs; other < job; other++)
 		place += other->kind == JOB_WAITER;
-	if (claim->count)
-		text_add(&facts, " · wants %u GPU%s", claim->count, plural(claim->count));
+	if (claim->count) {
+		text_add(&facts, " · wants ");
+		add_budget(&facts, claim);
+		text_add(&facts, "%u GPU%s", claim->count, plural(claim->count));
+	}
 	if (gpu_set_count(claim->wants) && !gpu_set_equal(claim->wants, model_whole_gpus(model))) {
 		text_add(&facts, " of ");
 		gpu_set_describe(claim->wants, &facts);
 	}
-	text_add(&facts, " · waiting %s", label_age(job->age_ns).text);
+	text_add(&facts, " · waiting %s · id %s", label_age(job->age_ns).text, claim->id);
 	if (*claim->parent)
 		text_add(&facts, " · inside %s", claim->parent);
 	if (job->posting->stale)
