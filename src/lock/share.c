@@ -78,7 +78,9 @@ static bool is_of_job(const struct scene *scene, const struct posting *lease,
 	const struct posting *its = board_lease_of_tenant(scene->board, tenant);
 
 	return (lease->local && tenant_descends_from(tenant, lease->claim.root)) ||
-	       (its && (its == lease || board_draws_from(scene->board, &its->claim, lease)));
+	       containers_have(&tenant->containers, &lease->claim.container) ||
+	       (its && posting_speaks_for(its, lease) &&
+		board_draws_from(scene->board, &its->claim, lease));
 }
 
 enum fellowship share_fellowship(const struct scene *scene, const struct claim *own,

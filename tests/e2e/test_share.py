@@ -113,6 +113,18 @@ def test_fellows_of_other_users_are_no_intruders(simulate):
         assert job.events() == []
 
 
+@needs_root
+def test_a_run_of_another_user_is_not_charged_to_the_share_that_it_names(simulate):
+    machine = simulate("1xh100")
+    fellow, named = (machine.hold("--share", "10G", **as_user(ALICE)) for _ in range(2))
+    leases = machine.status()["gpus"][0]["leases"]
+    env = {"GPUDIBS_LEASE_ID": next(one["id"] for one in leases if one["pid"] == named.pid)}
+    machine.guard(*using("20G"), env=env, **as_user(BOB)).await_text("ready")
+    event = fellow.await_event("intruder")
+    assert (event["user"], event.get("reason")) == (str(BOB), None)
+    assert "but using" not in machine.call("gpudibs", "status").out
+
+
 def test_a_foreign_process_intrudes_and_keeps_new_shares_away(simulate):
     machine = simulate("1xh100")
     job = share(machine, "10G", *using("1G"))
