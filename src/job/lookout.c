@@ -113,10 +113,13 @@ int lookout_advance(struct lookout *lookout, bool judging)
 
 	struct scene scene = lookout_scene(lookout);
 	struct guard *guard = &lookout->guard;
-	/* Whether a newcomer has a lease of its own bears on what it is to us. */
-	bool newcomer = census_update(&lookout->census, scene.snapshot);
+	bool news = fellows_have_news(&guard->fellows, &scene, lookout->state, guard->claim);
 
-	if (fellows_have_news(&guard->fellows, &scene, lookout->state, guard->claim) || newcomer)
+	/* A share outlasts its processes, so any that the census still finds have theirs here. */
+	if (news)
+		lookout_read_board(lookout);
+	/* Whether a newcomer has a lease of its own bears on what it is to us. */
+	if (census_update(&lookout->census, scene.snapshot) && !news)
 		lookout_read_board(lookout);
 	if (judging)
 		judge(lookout);

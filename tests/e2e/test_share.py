@@ -52,6 +52,15 @@ def test_a_crowd_gets_exactly_the_shares_that_fit(simulate):
     assert sorted(job.finish() for job in jobs) == [0] * 4 + [NOT_GRANTED] * 4
 
 
+def test_fellows_that_come_and_go_leave_each_other_clean(simulate):
+    machine = simulate("1xh100")
+    brief = "--", "gpudibs-sim", "use", "--for"
+    jobs = [machine.guard("--share", "10G", *brief, f"{1 + n * 23 % 200}ms") for n in range(24)]
+    for job in jobs:
+        assert job.finish() == 0
+        assert job.events("intruder") == job.events("unattributed") == []
+
+
 def test_a_share_waits_for_room_and_never_goes_beside_a_whole_lease(simulate):
     machine = simulate("2xh100")
     machine.hold()
