@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "capture/disguise.h"
 #include "capture/record.h"
+#include "gpu/sampler.h"
 #include "job/output.h"
 #include "proc/process.h"
 
-#define DEFAULT_TIMEOUT_NS (8 * SEC)
 /* Between the two readings of a counter, whose difference is a load or a power. */
 #define COUNTING_NS (250 * MSEC)
 
@@ -116,16 +116,12 @@ static int cannot_write(const char *path, int code, struct error *error)
 int capture_write(const char *path, struct error *error)
 {
 	scoped(output_close) struct output output = OUTPUT_NONE;
-	const char *timeout = getenv("GPUDIBS_DRIVER_TIMEOUT") ?: "";
-	int64_t timeout_ns = DEFAULT_TIMEOUT_NS;
+	int64_t timeout_ns;
+	int r = sampler_read_timeout(error, &timeout_ns);
 
-	if (*timeout && (parse_duration(timeout, &timeout_ns) < 0 || timeout_ns == 0))
-		return error_set(error, -EINVAL,
-				 "GPUDIBS_DRIVER_TIMEOUT='%s' is not a duration; write it like 30s",
-				 timeout);
-
-	int r = output_open(path, "", OUTPUT_REPLACED, error, &output);
-
+	if (r < 0)
+		return r;
+	r = output_open(path, "", OUTPUT_REPLACED, error, &output);
 	if (r < 0)
 		return cannot_write(path, r, error);
 

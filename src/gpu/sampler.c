@@ -37,7 +37,7 @@ struct sampler {
 	struct snapshot snapshot;
 };
 
-int sampler_new(struct error *error, struct sampler **ret)
+int sampler_read_timeout(struct error *error, int64_t *ret_ns)
 {
 	const char *timeout = getenv("GPUDIBS_DRIVER_TIMEOUT") ?: "";
 	int64_t timeout_ns = DEFAULT_TIMEOUT_NS;
@@ -46,6 +46,17 @@ int sampler_new(struct error *error, struct sampler **ret)
 		return error_set(error, -EINVAL,
 				 "GPUDIBS_DRIVER_TIMEOUT='%s' is not a duration; write it like 30s",
 				 timeout);
+	*ret_ns = timeout_ns;
+	return 0;
+}
+
+int sampler_new(struct error *error, struct sampler **ret)
+{
+	int64_t timeout_ns;
+	int r = sampler_read_timeout(error, &timeout_ns);
+
+	if (r < 0)
+		return r;
 
 	struct sampler *sampler = calloc(1, sizeof(*sampler));
 

@@ -12,6 +12,9 @@
 
 struct sampler;
 
+/* How long a driver has to answer: GPUDIBS_DRIVER_TIMEOUT, or the default. */
+int sampler_read_timeout(struct error *error, int64_t *ret_ns);
+
 /* Starts nothing yet. */
 int sampler_new(struct error *error, struct sampler **ret);
 

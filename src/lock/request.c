@@ -118,6 +118,14 @@ static int refuse_unfit_id(const struct scope *scope, unsigned int gpu, struct e
 	return error_set(error, -EINVAL, "%s; name other GPUs, or leave out --gpu-ids", buffer);
 }
 
+/* A reservation cannot grow, and is not a job that we are inside. */
+static const char *way_out(const struct scope *scope, const char *for_a_run)
+{
+	return claim_is_reservation(scope->outer) ? "queue outside the reservation, with env -u "
+						    "GPUDIBS_LEASE_ID and --ignore-mask"
+						  : for_a_run;
+}
+
 static int refuse_id(const struct scope *scope, const struct demand *demand, unsigned int gpu,
 		     struct error *error)
 {
@@ -148,8 +156,9 @@ static int refuse_id(const struct scope *scope, const struct demand *demand, uns
 	gpu_set_describe(scope->outer->gpus, &gpus);
 	return error_set(error, -EINVAL,
 			 "GPU %u is not part of lease %s (GPU %s), which this runs inside; name "
-			 "one of those, or add it to the outer lease",
-			 gpu, scope->outer->id, buffer);
+			 "one of those, or %s",
+			 gpu, scope->outer->id, buffer,
+			 way_out(scope, "add it to the outer lease"));
 }
 
 static bool starts_with_instance(const struct snapshot *machine, const struct gpu_list *gpus)
@@ -253,10 +262,9 @@ static int refuse_count(const struct scope *scope, const struct demand *demand, 
 			 have + gpu_set_count(demand->masked_out),
 			 scope->mask_binds ? "" : ", or add --ignore-mask");
 	else if (scope->outer)
-		text_add(&text,
-			 "this runs inside lease %s, which has %u%s; ask for fewer, or give the "
-			 "outer lease more",
-			 scope->outer->id, have, scope->request->vendor ? " of that vendor" : "");
+		text_add(&text, "this runs inside lease %s, which has %u%s; ask for fewer, or %s",
+			 scope->outer->id, have, scope->request->vendor ? " of that vendor" : "",
+			 way_out(scope, "give the outer lease more"));
 	else if (!have && !scope->request->vendor)
 		text_add(&text,
 			 "no GPU found but the processor's graphics; if there is a card, see "

@@ -434,3 +434,13 @@ def test_a_wait_in_the_library_is_cancelled_too(python):
     wait_for(lambda: queued(scripts.machine))
     assert release(scripts.machine, "--queued").returncode == 0
     assert "cancelled by" in scripts.finish(script, quiet=False).out
+
+
+def test_a_run_that_needs_more_than_its_reservation_is_told_the_way_out(simulate):
+    machine = simulate("4xh100")
+    env = reserve(machine).env
+    for arguments in ("--gpus", "2"), ("--gpu-ids", "0"):
+        assert "env -u GPUDIBS_LEASE_ID" in machine.run(*arguments, "true", env=env).err
+        outside = "env", "-u", "GPUDIBS_LEASE_ID"
+        job = machine.run("--ignore-mask", *arguments, "true", env=env, prefix=outside)
+        assert job.returncode == 0
