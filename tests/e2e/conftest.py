@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "scripting", "sharing")
+pytest.register_assert_rewrite("capturing", "harness", "scripting", "sharing")
 
 from harness import Machine, wait_for  # noqa: E402
 from scripting import Scripts  # noqa: E402
@@ -47,3 +47,10 @@ def shm(simulate):
 def python(simulate, prefix):
     """Starts a machine, as simulate does, that also runs scripts which use the package."""
     return lambda *arguments: Scripts(simulate(*arguments), prefix)
+
+
+@pytest.fixture
+def stage(simulate):
+    """Starts a replay that lasts for the test."""
+    empty = simulate("none")
+    return lambda path: Machine(empty.stack, empty.directory, ["--replay", path])

@@ -1,4 +1,4 @@
-"""doctor --capture, and the machine that gpudibs-sim --replay makes of it."""
+"""doctor --capture, and whether its replay is the same machine."""
 
 import json
 import os
@@ -10,115 +10,27 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from capturing import (
+    IMPATIENT,
+    assert_replays,
+    capture,
+    comparable,
+    edited,
+    needs_host,
+    replay,
+    replayed_status,
+    roles,
+)
 from engine import Engine
 from guarding import CONTAINER, needs_container, needs_fdinfo
 from harness import (
     ALICE,
-    GIB,
     HOLD,
-    PATIENCE_S,
-    Machine,
     as_user,
     is_running,
     needs_root,
-    stat_fields,
     wait_for,
 )
-
-SAMPLE = Path(__file__).parent / "capture-1.json"
-REFUSED = 125
-ABSENT = 10_000_000
-IMPATIENT = {"GPUDIBS_DRIVER_TIMEOUT": "4s"}
-STATUS = "sh", "-c", 'cat "$GPUDIBS_SIM/pids.json" && exec gpudibs status --json'
-needs_host = pytest.mark.skipif(
-    os.readlink("/proc/self/ns/pid") != "pid:[4026531836]", reason="this is a container"
-)
-
-
-def capture(machine, **options):
-    """To standard output, which spares us the doctor's checks."""
-    doctor = machine.call("gpudibs", "doctor", "--capture", "-", **options)
-    assert doctor.returncode == 0, doctor.err
-    return doctor.stem.with_suffix(".out")
-
-
-def replay(path, *command, env=None, **options):
-    clean = {k: v for k, v in os.environ.items() if not k.startswith(("GPUDIBS_", "SLURM_"))}
-    return subprocess.run(
-        ["gpudibs-sim", "--replay", path, "--", *command],
-        env={**clean, **(env or {})},
-        cwd="/",
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_S,
-        check=False,
-        **options,
-    )
-
-
-def replayed_status(path, **options):
-    """With each pid put back as it was captured."""
-    result = replay(path, *STATUS, **options)
-    assert result.returncode == 0, result.stderr
-    pids, _, text = result.stdout.partition("\n")
-    captured = {stand_in: int(pid) for pid, stand_in in json.loads(pids).items()}
-
-    def restore(member):
-        if pid := member.get("pid"):
-            assert pid in captured or pid >= 1 << 22, "it could be a stranger's"
-            member["pid"] = captured.get(pid, pid - ABSENT if pid > ABSENT else pid)
-        return member
-
-    return json.loads(text, object_hook=restore)
-
-
-def comparable(status):
-    """Of what is masked, the form remains. Energy never stops, so that is only known or not."""
-    serials = {}
-
-    def form(text):
-        if not text or text.startswith("pci-"):
-            return text
-        return serials.setdefault(text, len(serials)), re.sub("[0-9a-f]", "0", text)
-
-    def blur(member):
-        member.update({key: form(member[key]) for key in ("uuid", "parent_id") if key in member})
-        if "vendor" in member:
-            member["id"] = form(member["id"])
-            member["processes"].sort(key=lambda process: process["pid"] or 0)
-        hidden = {"host", "user", "note", "energy_j", *(["name"] if "role" in member else [])}
-        member.update({key: member[key] is not None for key in hidden & member.keys()})
-        return member
-
-    return json.loads(json.dumps(status), object_hook=blur)
-
-
-def assert_replays(machine, **options):
-    """Returns the status, for a look at whether there was anything to get wrong."""
-    path = capture(machine, **options)
-    status = machine.status(**options)
-    assert comparable(replayed_status(path, **options)) == comparable(status)
-    return status
-
-
-def roles(gpu):
-    return sorted(process["role"] for process in gpu["processes"])
-
-
-def edited(tmp_path, edit):
-    content = json.loads(SAMPLE.read_text())
-    edit(content)
-    path = tmp_path / "edited.json"
-    path.write_text(json.dumps(content))
-    return path
-
-
-@pytest.fixture
-def stage(simulate):
-    """Starts a replay that lasts for the test."""
-    empty = simulate("none")
-    return lambda path: Machine(empty.stack, empty.directory, ["--replay", path])
 
 
 class TestSameStatus:
@@ -372,175 +284,6 @@ class TestWriting:
         assert [(file.name, file.read_text()) for file in home.iterdir()] == [
             ("capture.json", "old")
         ]
-
-
-class TestReplayedMachine:
-    def test_a_real_h200_is_free_though_its_driver_holds_memory(self):
-        (gpu,) = replayed_status(SAMPLE.with_name("capture-h200.json"))["gpus"]
-        assert (gpu["name"], gpu["state"], gpu["processes"]) == ("NVIDIA H200", "free", [])
-        assert (gpu["memory_total_bytes"] >> 20, gpu["power_limit_w"]) == (143771, 700)
-
-    def test_the_sample_of_format_1_still_opens(self):
-        """It is released: never take it again."""
-        status = replayed_status(SAMPLE)
-        found = [
-            (
-                gpu["vendor"],
-                gpu["state"],
-                [(p["role"], p["memory_bytes"]) for p in gpu["processes"]],
-            )
-            for gpu in status["gpus"]
-        ]
-        assert found == [
-            ("nvidia", "leased", [("job", 20 * GIB), ("intruder", GIB)]),
-            ("nvidia", "free", [("tolerated", GIB // 8)]),
-            ("amd", "busy", [("unleased", 8 * GIB)]),
-            ("amd", "free", []),
-        ]
-        assert status["gpus"][0]["uuid"] == "GPU-00000001-0000-0000-0000-000000000000"
-        assert status["gpus"][0]["processes"][0]["utilization"] == 0.9
-        assert status["gpus"][1]["processes"][0]["name"] == "Xorg"
-        assert [waiter["count"] for waiter in status["queue"]] == [2]
-
-    def test_run_gets_a_free_gpu_although_a_waiter_wants_it(self, stage):
-        machine = stage(SAMPLE)
-        job = machine.run("--gpus", 1, "--", "printenv", "CUDA_VISIBLE_DEVICES")
-        assert (job.returncode, job.out.count(",")) == (0, 0)
-        assert [gpu["index"] for gpu in job.report["gpus"]] == [1]
-        assert machine.run("--gpu-ids", 0, "--wait", 0, "--", "true").returncode != 0
-
-    @needs_container
-    def test_a_job_can_be_fenced_in(self, stage):
-        job = stage(SAMPLE).run("--fence", "--", "sh", "-c", 'ls "$GPUDIBS_SYSROOT/dev"')
-        assert re.findall(r"nvidia\d", job.out) == ["nvidia1"], job.err
-
-    def test_a_captured_pid_never_names_a_process_of_this_machine(self, stage, tmp_path):
-        def point_at_us(content):
-            for key, answer in content["calls"].items():
-                if "Compute" in key and key.endswith("(gpu0)") and answer.get("entries"):
-                    answer["entries"][0]["pid"] = os.getpid()
-            content["files"]["sys/devices/virtual/kfd/kfd/proc/1/vram_0"] = {"text": "1\n"}
-
-        machine = stage(edited(tmp_path, point_at_us))
-        first = machine.status()["gpus"][0]["processes"][0]
-        assert (first["pid"], first["name"]) == (ABSENT + os.getpid(), None)
-        kfd = Path(machine.env["GPUDIBS_SYSROOT"], "sys/class/kfd/kfd/proc")
-        assert (kfd / str(ABSENT + 1)).exists()
-        assert not (kfd / "1").exists()
-
-    def test_a_dead_stand_in_keeps_its_pid_and_none_outlasts_the_machine(self, simulate):
-        host = simulate("none")
-        script = 'cat "$GPUDIBS_SIM/pids.json"; echo "$GPUDIBS_SIM"; echo up; read line'
-        simulator = host.start("gpudibs-sim", "--replay", SAMPLE, "--", "sh", "-c", script)
-        mapping, directory, _ = simulator.await_text("up\n").out.splitlines()
-        pids = list(json.loads(mapping).values())
-        os.kill(pids[0], signal.SIGTERM)
-        os.kill(pids[-1], signal.SIGSTOP)
-        wait_for(lambda: stat_fields(pids[0])[0] == "Z", "a zombie")
-        simulator.kill()
-        wait_for(lambda: not any(map(stat_fields, pids)), "the end of the stand-ins")
-        assert not Path(directory).exists()
-
-    def test_a_call_that_the_capture_lacks_is_not_supported(self, tmp_path):
-        def forget_power(content):
-            del content["symbols"]["nvmlDeviceGetPowerUsage"]
-            del content["calls"]["nvmlDeviceGetPowerUsage(gpu0)"]
-
-        gpu = replayed_status(edited(tmp_path, forget_power))["gpus"][0]
-        assert (gpu["power_w"], gpu["fault"], gpu["power_limit_w"]) == (None, None, 700)
-
-    def test_doctor_gets_the_answers_that_status_has_no_use_for(self, simulate, stage):
-        def modes(machine):
-            checks = json.loads(machine.call("gpudibs", "doctor", "--json").out)["checks"]
-            return [check for check in checks if re.search("persistence|compute", check["name"])]
-
-        machine = simulate("1xh100")
-        assert modes(stage(capture(machine))) == modes(machine) != []
-
-    def test_entries_of_an_unexpected_size_mislead_again(self, tmp_path):
-        def widen(content):
-            answer = content["calls"]["nvmlDeviceGetComputeRunningProcesses_v2(gpu0)"]
-            answer["entry_bytes"] = 32
-            for entry in answer["entries"]:
-                entry["rest"].append(1)
-
-        processes = replayed_status(edited(tmp_path, widen))["gpus"][0]["processes"]
-        assert [(each["pid"] == 1, bool(each["name"])) for each in processes] == [
-            (False, True),
-            (True, False),
-        ]
-
-    def test_the_simulators_own_commands_say_why_they_cannot_work(self):
-        assert "this one is replayed" in replay(SAMPLE, "gpudibs-sim", "use").stderr
-
-
-class TestRefusal:
-    def assert_refused(self, path, cause, tmp_path):
-        temporary = tmp_path / "tmp"
-        temporary.mkdir(exist_ok=True)
-        result = replay(path, "echo", "ran", env={"TMPDIR": str(temporary)})
-        assert (result.returncode, result.stdout) == (REFUSED, "")
-        assert re.fullmatch(f"gpudibs-sim: .*{cause}.*; .+", result.stderr.splitlines()[-1])
-        assert list(temporary.iterdir()) == []
-
-    @pytest.mark.parametrize(
-        ("content", "cause"),
-        [
-            (b"", "it is empty"),
-            (b"\x1f\x8b\x08\x00", "not a capture"),
-            (b'{"gpus": []}', "not a capture"),
-            (b"[" * 100000, "not a capture"),
-            (b" " * (16 << 20) + b"{}", "larger than 16"),
-            (b'{"format": "gpudibs-capture", "version": 2}', "has format 2"),
-            (b'{"format": "gpudibs-capture", "version": 1}', "no proper 'symbols'"),
-            (b'{"format": "gpudibs-capture",\n oops "version": 1}', "damaged at line 2"),
-        ],
-        ids=lambda value: value if isinstance(value, str) else "",
-    )
-    def test_of_what_is_no_capture_of_ours(self, tmp_path, content, cause):
-        (tmp_path / "file").write_bytes(content)
-        self.assert_refused(tmp_path / "file", cause, tmp_path)
-
-    def test_of_what_is_no_file(self, tmp_path):
-        os.mkfifo(tmp_path / "fifo")
-        self.assert_refused(tmp_path / "fifo", "it is empty", tmp_path)
-        self.assert_refused(tmp_path / "missing", "No such file", tmp_path)
-        self.assert_refused(tmp_path, "Is a directory", tmp_path)
-
-    def test_of_one_that_is_cut_short(self, tmp_path):
-        whole = SAMPLE.read_bytes()
-        for length in 40, whole.index(b"true") + 2, whole.index(b"NVIDIA"), len(whole) - 2:
-            (tmp_path / "file").write_bytes(whole[:length])
-            self.assert_refused(tmp_path / "file", f"cut short after {length} bytes", tmp_path)
-
-    @pytest.mark.parametrize(
-        ("files", "cause"),
-        [
-            ({"sys/../../../escaped": {"text": ""}}, "a path leads out"),
-            ({"TMP/escaped": {"text": ""}}, "a path leads out"),
-            ({"sys/a": {"link": "TMP"}}, "a link leads out"),
-            ({"sys/a": {"link": "../.."}}, "a link leads out"),
-            ({"sys/a": {"link": ".."}, "sys/b": {"link": "a/.."}}, "a link leads out"),
-            ({"sys/a": {"link": ".."}, "sys/a/escaped": {"text": ""}}, "no file 'sys/a/escaped'"),
-            ({"sys" + "/a" * 40: {"text": ""}}, "too long"),
-        ],
-    )
-    def test_of_paths_that_would_leave_the_machine(self, tmp_path, files, cause):
-        files = json.loads(json.dumps(files).replace("TMP", str(tmp_path)))
-        self.assert_refused(edited(tmp_path, lambda it: it["files"].update(files)), cause, tmp_path)
-        assert not list(tmp_path.rglob("escaped"))
-
-    def test_of_names_that_would(self, tmp_path):
-        claim = edited(tmp_path, lambda it: it["claims"][0].update(id="../x"))
-        self.assert_refused(claim, "a claim has the id", tmp_path)
-        node = edited(tmp_path, lambda it: it["processes"][0].update(nodes={"3": "../x"}))
-        self.assert_refused(node, "a device node is called", tmp_path)
-
-    def test_of_options_that_describe_another_machine(self):
-        command = ["gpudibs-sim", "--replay", SAMPLE, "--fault", "hang", "true"]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert result.returncode == REFUSED
-        assert "leave out" in result.stderr
 
 
 @needs_container
