@@ -33,7 +33,7 @@ PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 
 BUILD_PACKAGES = gcc libc6-dev cmake libjansson-dev libncurses-dev
 UNIT_PACKAGES = libcmocka-dev
-E2E_PACKAGES = python3-pytest python3-pytest-xdist gdb tmux zsh fish
+E2E_PACKAGES = python3-pytest python3-pytest-xdist gdb strace tmux zsh fish
 LIBRARY_PACKAGES = $(E2E_PACKAGES) python3-pip python3-venv g++ git make pkg-config spin
 
 INTEGRATION_ENV = build-integration-env

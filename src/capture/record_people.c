@@ -96,7 +96,7 @@ static pid_t adopter_among(const json_t *claims, const struct process_list *line
 	struct containers containers = { 0 };
 	struct container_id id;
 
-	containers_of(lineage, &containers);
+	containers_of(lineage, &(struct process_list){ 0 }, &containers);
 	for (size_t i = 0; i < json_array_size(claims); i++) {
 		const json_t *claim = json_array_get(claims, i);
 

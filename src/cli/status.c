@@ -34,6 +34,17 @@ static struct gpu_set find_offline(const struct snapshot *snapshot)
 	return limits_offline(&limits, snapshot);
 }
 
+static bool any_container_is_claimed(const struct state *state, const struct snapshot *snapshot)
+{
+	scoped(board_clear) struct board board = { 0 };
+
+	(void)board_read(&board, state, snapshot, false);
+	board_foreach(posting, &board)
+		if (*posting->claim.container.text)
+			return true;
+	return false;
+}
+
 static int survey(struct sampler *sampler, bool as_json, struct error *error)
 {
 	static const struct tolerance defaults;
@@ -55,6 +66,7 @@ static int survey(struct sampler *sampler, bool as_json, struct error *error)
 	/* It leaves the driver while we read /proc. */
 	pid_t leaving = sampler_hand_over(sampler);
 
+	census.skips_containers = !any_container_is_claimed(&state, snapshot);
 	census_update(&census, snapshot);
 	r = idle_read_board(&board, &state, snapshot, &census);
 	board.offline = find_offline(snapshot);

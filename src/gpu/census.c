@@ -51,6 +51,16 @@ static bool is_plausible(const struct census *census, const struct gpu *gpu,
 	return held < 0 ? !census_is_foreign(census, gpu) : held;
 }
 
+/* Its ancestors, if it is in no container. */
+static struct process_list outsiders_above(const struct tenant *tenant)
+{
+	const struct process_list *lineage = &tenant->lineage;
+
+	return lineage->count && !tenant->containers.count
+		       ? (struct process_list){ lineage->refs + 1, lineage->count - 1 }
+		       : (struct process_list){ 0 };
+}
+
 /* Processes on GPUs are mostly kin, so much of what was just read of @previous holds again. */
 static bool identify(const struct census *census, const struct gpu *gpu,
 		     const struct tenant *previous, struct tenant *tenant)
@@ -71,11 +81,14 @@ static bool identify(const struct census *census, const struct gpu *gpu,
 	    tree_lineage_beside(&process, &previous->lineage, &lineage) < 0)
 		return false;
 
+	struct process_list outsiders = outsiders_above(previous);
+
 	process_list_clear(&tenant->lineage);
 	tenant->match = TENANT_KNOWN;
 	tenant->ref = process.ref;
 	tenant->lineage = lineage;
-	containers_of(&lineage, &tenant->containers);
+	if (!census->skips_containers)
+		containers_of(&lineage, &outsiders, &tenant->containers);
 	identity_read_beside(&process, &previous->is, &tenant->is);
 	return true;
 }

@@ -36,6 +36,8 @@ struct census {
 	struct tenant *tenants;
 	size_t count;
 	bool in_container;
+	bool skips_containers; /* They cost a file for each process, and matter only to some claims.
+				*/
 };
 
 void census_init(struct census *census);

@@ -98,7 +98,8 @@ bool container_of_monitor(const struct process *process, struct container_id *re
 	return false;
 }
 
-void containers_of(const struct process_list *lineage, struct containers *ret)
+void containers_of(const struct process_list *lineage, const struct process_list *outsiders,
+		   struct containers *ret)
 {
 	struct container_id id;
 	struct process process;
@@ -106,7 +107,8 @@ void containers_of(const struct process_list *lineage, struct containers *ret)
 	*ret = (struct containers){ 0 };
 	if (lineage->count)
 		read_cgroups(lineage->refs[0].pid, ret);
-	for (size_t i = 1; i < lineage->count; i++)
+	for (size_t i = 1; i < lineage->count && !process_list_has(outsiders, lineage->refs[i]);
+	     i++)
 		if (process_read(lineage->refs[i].pid, &process) == 0 &&
 		    process_same(process.ref, lineage->refs[i]) &&
 		    container_of_monitor(&process, &id))

@@ -31,7 +31,9 @@ void containers_parse_cgroups(const char *cgroups, struct containers *containers
 bool container_of_monitor(const struct process *process, struct container_id *ret);
 
 /* Those of the process with this @lineage. A rootless one may have a monitor but no cgroup. */
-void containers_of(const struct process_list *lineage, struct containers *ret);
+/* @outsiders are known to be neither a container's monitor nor below one, and are not read. */
+void containers_of(const struct process_list *lineage, const struct process_list *outsiders,
+		   struct containers *ret);
 
 /* Adds the living processes of a container, as far as /proc shows them. Reads all of /proc. */
 int container_list(const struct container_id *id, struct process_list *processes);

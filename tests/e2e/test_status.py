@@ -171,3 +171,14 @@ def test_output_that_cannot_be_written_is_a_failure(simulate):
     with open(os.devnull) as unwritable:
         process = simulate("1xh100").call("gpudibs", "status", stdout=unwritable)
     assert_refused(process, "cannot write to standard output", status=1)
+
+
+def test_ancestors_that_processes_share_are_read_once(simulate):
+    machine = simulate("2xh100")
+    users = [machine.use("--gpu", "0") for _ in range(6)]
+    trace = machine.directory / "trace"
+    # LeakSanitizer cannot work under a tracer.
+    options = {"env": {"ASAN_OPTIONS": "detect_leaks=0"}}
+    machine.call("strace", "-o", trace, "-e", "trace=openat", "gpudibs", "status", **options)
+    assert f"/proc/{users[0].pid}/stat" in trace.read_text()
+    assert trace.read_text().count(f'"/proc/{os.getpid()}/stat"') <= 3
