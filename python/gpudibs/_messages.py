@@ -8,7 +8,8 @@ import re
 _OPTION = re.compile(
     r'"[^"]*"'
     r"|(?P<rules>(?: --tolerate \w+:\w+)+)"
-    r"|(?<= )--(?P<name>gpus|gpu-ids|vendor|model|min-memory|share|ignore-mask)\b(?: (?P<value>intel|\d+M))?"
+    r"|(?<= )--(?P<name>gpus|gpu-ids|vendor|model|min-memory|share|ignore-mask)\b"
+    r"(?: (?P<value>intel|\d+M))?"
 )
 
 
