@@ -10,15 +10,6 @@
 struct gpudibs_context *context;
 struct early_handlers early_handlers;
 
-void expect_at(const char *file, int line, const char *text, int64_t got, int64_t wanted)
-{
-	if (got == wanted)
-		return;
-	fprintf(stderr, "%s:%d: %s is %lld, not %lld (last error: %s)\n", file, line, text,
-		(long long)got, (long long)wanted, gpudibs_last_error());
-	_exit(1);
-}
-
 void expect_text_at(const char *file, int line, const char *text, const char *part)
 {
 	if (text && strstr(text, part))

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "../expect.h"
 #include "base/clock.h"
 #include "base/quantity.h"
 #include "base/scoped.h"
@@ -35,10 +36,8 @@ extern struct early_handlers {
 	void (*prepare)(void), (*child)(void);
 } early_handlers;
 
-void expect_at(const char *file, int line, const char *text, int64_t got, int64_t wanted);
 void expect_text_at(const char *file, int line, const char *text, const char *part);
 
-#define expect(got, wanted) expect_at(__FILE__, __LINE__, #got, (int64_t)(got), (int64_t)(wanted))
 #define expect_text(text, part) expect_text_at(__FILE__, __LINE__, text, part)
 
 #define await(condition)                                                              \

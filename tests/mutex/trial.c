@@ -15,14 +15,6 @@
 
 struct stage *stage;
 
-void expect_at(const char *file, int line, const char *text, int64_t got, int64_t wanted)
-{
-	if (got == wanted)
-		return;
-	warnx("%s:%d: %s is %" PRId64 ", not %" PRId64, file, line, text, got, wanted);
-	_exit(1);
-}
-
 struct gpudibs_mutex *open_mutex(void)
 {
 	struct gpudibs_mutex *mutex = NULL;

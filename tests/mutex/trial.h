@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "../expect.h"
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "mutex/format.h"
@@ -37,9 +38,6 @@ struct trial {
 
 /* Each ends with a zeroed entry. */
 extern const struct trial contract_trials[], crowd_trials[], death_trials[], file_trials[];
-
-#define expect(got, wanted) expect_at(__FILE__, __LINE__, #got, (int64_t)(got), (int64_t)(wanted))
-void expect_at(const char *file, int line, const char *text, int64_t got, int64_t wanted);
 
 #define await(condition)                                                            \
 	for (int64_t until_ns = clock_after(PATIENCE_NS); !(condition); usleep(50)) \

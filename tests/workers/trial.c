@@ -18,15 +18,6 @@
 
 struct stage *stage;
 
-void expect_at(const char *file, int line, const char *text, int64_t got, int64_t wanted)
-{
-	if (got == wanted)
-		return;
-	warnx("%s:%d: %s is %" PRId64 ", not %" PRId64 " (last error: %s)", file, line, text, got,
-	      wanted, gpudibs_last_error());
-	_exit(1);
-}
-
 void expect_words_at(const char *file, int line, const char *text, const char *words)
 {
 	if (strstr(text, words))

@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "../expect.h"
 #include "base/clock.h"
 #include "base/quantity.h"
 #include "base/scoped.h"
@@ -43,9 +44,6 @@ struct trial {
 /* Each ends with a zeroed entry. */
 extern const struct trial watching_trials[], death_trials[], handler_trials[];
 extern const struct trial segment_trials[], owner_trials[], limit_trials[], cgroup_trials[];
-
-#define expect(got, wanted) expect_at(__FILE__, __LINE__, #got, (int64_t)(got), (int64_t)(wanted))
-void expect_at(const char *file, int line, const char *text, int64_t got, int64_t wanted);
 
 #define expect_words(text, words) expect_words_at(__FILE__, __LINE__, text, words)
 void expect_words_at(const char *file, int line, const char *text, const char *words);
