@@ -162,6 +162,7 @@ static void tell(struct roster *roster, struct roster_entry *entry, struct death
 	entry->ended_ns = entry->ended_ns ?: death.at_ns;
 	entry->due_ns = clock_after(LINGER_NS);
 	entry->told = true;
+	entry->left_well &= !death.status;
 	let_go(roster, entry);
 	backdate_children(roster, entry);
 	roster->changes += entry->ref.start_ticks != 0;
@@ -180,6 +181,10 @@ static void tell(struct roster *roster, struct roster_entry *entry, struct death
 void roster_end(struct roster *roster, struct roster_entry *entry, int64_t at_ns, int status,
 		const struct fault *fault)
 {
+	if (entry->told && entry->left_well && status) {
+		entry->told = false;
+		entry->ended_ns = 0;
+	}
 	if (!entry->told)
 		tell(roster, entry,
 		     (struct death){ .at_ns = at_ns,

@@ -59,7 +59,10 @@ bool roster_read(const struct roster_entry *entry, struct process *ret);
 void roster_set_parent(struct roster *roster, struct roster_entry *entry, pid_t parent);
 void roster_rename(struct roster_entry *entry, const char *name);
 
-/* Tells of the death, unless that has been done. @fault may be NULL. */
+/*
+ * Tells of the death, unless that has been done: but one that passed for a success when its first
+ * thread left may yet turn out a failure. @fault may be NULL.
+ */
 void roster_end(struct roster *roster, struct roster_entry *entry, int64_t at_ns, int status,
 		const struct fault *fault);
 

@@ -78,6 +78,9 @@ static bool take_birth(struct scout *scout, const struct notice *notice)
 	/* A look may have been quicker, and the tracer also says this when a stop is over. */
 	if (entry && (!entry->ended_ns || entry->ended_ns > notice->at_ns))
 		return true;
+	/* Further news of this pid is another's. */
+	if (entry)
+		entry->left_well = false;
 	if (!scout->roster.traced &&
 	    (!parent || (parent->ended_ns && parent->ended_ns < notice->at_ns)))
 		return false;
@@ -113,7 +116,7 @@ static bool take_notice(struct scout *scout, const struct notice *notice)
 		return take_birth(scout, notice);
 	if (!entry && scout->roster.traced)
 		entry = roster_add(&scout->roster, notice->pid, notice->at_ns);
-	if (!entry || entry->told)
+	if (!entry || (entry->told && !entry->left_well))
 		return false;
 
 	if (notice->kind == NOTICE_NAME || *notice->name)
@@ -121,9 +124,8 @@ static bool take_notice(struct scout *scout, const struct notice *notice)
 	if (notice->kind != NOTICE_END &&
 	    !(notice->kind == NOTICE_THREAD_FAILURE && entry->left_well))
 		return true;
-	if (notice->status == 0 && outlives_first_thread(scout, entry))
-		entry->left_well = true;
-	else
+	entry->left_well |= notice->status == 0 && !scout->roster.traced;
+	if (notice->status || !outlives_first_thread(scout, entry))
 		roster_end(&scout->roster, entry, notice->at_ns, notice->status, &notice->fault);
 	return true;
 }

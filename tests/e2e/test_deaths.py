@@ -238,34 +238,58 @@ def test_a_job_does_not_escape_the_policy_by_ending_at_once(jobs):
     assert front.returncode == 123
 
 
-def test_a_death_is_told_once_whatever_the_threads_did(jobs):
-    script = """
+THREADS = """
 import _thread, ctypes
 def beside(life, *arguments):
     for _ in range(3):
         _thread.start_new_thread(time.sleep, (1000,))
     _thread.start_new_thread(life, arguments)
+def leave_to(life):
+    beside(lambda: (until(lambda: ") Z " in open("/proc/self/stat").read()), life()))
+    ctypes.CDLL(None).pthread_exit(None)
+"""
+
+
+def test_a_death_is_told_once_whatever_the_threads_did(jobs):
+    script = """
 def crash_in_a_thread():
     beside(die, SIGSEGV)
     time.sleep(1000)
 def exec_in_a_thread():
-    watched = f"[ $SOURCE = trace ] || grep -qsx Pid:.$$ /proc/{SUPERVISOR}/fdinfo/*"
-    beside(os.execvp, "sh", ["sh", "-c", f"until {watched}; do sleep 0.01; done; kill -ILL $$"])
+    beside(os.execvp, "sh", ["sh", "-c", "kill -ILL $$"])
     time.sleep(1000)
 def crash_later():
-    until(lambda: ") Z " in open("/proc/self/stat").read())
     until(lambda: SOURCE == "trace" or is_watched(os.getpid()))
     die(SIGFPE)
-def outlive_the_first_thread():
-    beside(crash_later)
-    ctypes.CDLL(None).pthread_exit(None)
 worker(crash_in_a_thread)
 worker(exec_in_a_thread)
-worker(outlive_the_first_thread, slowly=True)
+worker(leave_to, crash_later, slowly=True)
 """
-    front = jobs.run(script)
+    front = jobs.run(THREADS + script)
     expected = list(zip(workers(front), ["SIGSEGV", "SIGILL", "SIGFPE"]))
     assert sorted(deaths(front, "pid", "signal")) == sorted(expected)
+
+
+def test_a_keeper_that_is_late_sees_past_a_first_thread_that_left_well(machine):
+    jobs = Mortuary(machine, "plain")
+    if jobs.source != "connector":
+        pytest.skip("only the connector tells of threads")
+    script = """
+hold()
+worker(lambda: (beside(os.execvp, "sh", ["sh", "-c", "kill -ILL $$"]), time.sleep(1000)))
+worker(leave_to, lambda: die(SIGFPE))
+worker(leave_to, lambda: os._exit(0))
+say("buried", FIRST)
+hold()
+"""
+    front = jobs.start(THREADS + script)
+    wait_for(lambda: "holding" in front.out, "the job to start")
+    with held_up(keeper_of(front)):
+        tell(front)
+        pid_after(front, "buried")
+    front.await_event("worker_death", 2)
+    assert front.finish() == 0
+    assert deaths(front, "pid", "signal") == list(zip(workers(front), ["SIGILL", "SIGFPE"]))
 
 
 def test_a_worker_is_followed_through_exec_and_a_double_fork(jobs):
