@@ -49,7 +49,7 @@ static void tell(const struct tracer *tracer, struct notice notice)
 	notice.at_ns = clock_now_ns();
 	if (process_read(notice.pid, &process) == 0)
 		text_set(notice.name, process.name);
-	if (write(tracer->fd, &notice, sizeof(notice)) < 0)
+	if (TEMP_FAILURE_RETRY(write(tracer->fd, &notice, sizeof(notice))) < 0)
 		_exit(0);
 }
 
@@ -138,7 +138,7 @@ static _Noreturn void trace(pid_t target, int fd)
 
 	int code = request(PTRACE_SEIZE, target, OPTIONS) < 0 ? errno : 0;
 
-	if (write(fd, &code, sizeof(code)) < 0 || code)
+	if (TEMP_FAILURE_RETRY(write(fd, &code, sizeof(code))) < 0 || code)
 		_exit(0);
 	/* A stop that we had collected would lose its signal if we died before passing it on. */
 	while (TEMP_FAILURE_RETRY(waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | __WALL)) == 0) {
@@ -208,11 +208,13 @@ static int try_on_a_child(void)
 	if (child == 0) {
 		close_fd(&ours);
 		tracer_invite();
-		_exit(write(its, "", 1) < 0 || read(its, &byte, 1) < 0);
+		_exit(TEMP_FAILURE_RETRY(write(its, "", 1)) < 0 ||
+		      TEMP_FAILURE_RETRY(read(its, &byte, 1)) < 0);
 	}
 	close_fd(&its);
 
-	scoped_fd int fd = read(ours, &byte, 1) == 1 ? tracer_start(child, &tracer) : -ECHILD;
+	bool invited = TEMP_FAILURE_RETRY(read(ours, &byte, 1)) == 1;
+	scoped_fd int fd = invited ? tracer_start(child, &tracer) : -ECHILD;
 
 	close_fd(&ours);
 	waitpid(child, NULL, 0);

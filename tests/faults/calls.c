@@ -95,7 +95,7 @@ const struct call calls[] = {
 	SURE(prlimit64), SURE(getrusage), SURE(uname), SURE(umask), SURE(sysinfo),
 	SURE(clock_gettime), SURE(clock_getres), SURE(sched_getaffinity), SURE(sched_yield),
 	SURE(rt_sigaction), SURE(rt_sigprocmask), SURE(rt_sigpending), SURE(kill), SURE(tgkill),
-	SURE(pidfd_send_signal), SURE(inotify_rm_watch), SURE(exit_group),
+	SURE(pidfd_send_signal), SURE(inotify_rm_watch), SURE(ptrace), SURE(exit_group),
 	{ 0 },
 };
 /* clang-format on */

@@ -9,6 +9,8 @@
  * A call's place is told by the DEPTH of the stack, and TURN counts the calls that were made there.
  * Unlike a number in the whole sequence, those do not depend on how processes are scheduled.
  *
+ * With --trace, it lets go of each process that invites the tracer, as there is room for only one.
+ *
  * It reports on standard output, in lines that start with "@", and ends when all processes have.
  */
 #include <err.h>
@@ -28,12 +30,15 @@
 
 #define PRODUCT "gpudibs"
 #define FILTER_MAX 256
+#define SYSCALL_STOP (SIGTRAP | 0x80)
 
 struct injector {
 	bool lists, persists, struck;
 	const char *name;
 	long depth, turns_left;
 	int code;
+	/* No filter: it would stay with a process that is let go of, and fail its calls. */
+	bool stops_at_all;
 
 	pid_t front;
 	uint64_t stack_base; /* Zero while the program is being loaded. */
@@ -91,7 +96,7 @@ static void install_filter(const struct injector *injector)
 static pid_t start(const struct injector *injector, const char *allocator, char **command)
 {
 	const long options = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
-			     PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL;
+			     PTRACE_O_TRACECLONE | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL;
 	int gate[2];
 	pid_t pid = pipe(gate) < 0 ? -1 : fork();
 
@@ -100,12 +105,16 @@ static pid_t start(const struct injector *injector, const char *allocator, char 
 		(void)!read(gate[0], &(char){ 0 }, 1);
 		close(gate[0]);
 		setenv("LD_PRELOAD", allocator, 1);
-		install_filter(injector);
+		if (!injector->stops_at_all)
+			install_filter(injector);
 		execvp(*command, command);
 		err(1, "%s", *command);
 	}
 	if (pid < 0 || ptrace(PTRACE_SEIZE, pid, NULL, options) < 0)
 		err(1, "cannot trace %s", *command);
+	/* It has to stop once to be told to stop at calls. */
+	if (injector->stops_at_all)
+		ptrace(PTRACE_INTERRUPT, pid, NULL, NULL);
 	close(gate[0]);
 	close(gate[1]);
 	return pid;
@@ -176,6 +185,28 @@ static void see_call(struct injector *injector, pid_t pid)
 		printf("@sleeps\n");
 }
 
+static bool invites_tracer(const struct tracee *tracee)
+{
+	return tracee->number == SYS_prctl && tracee->arguments[0] == PR_SET_PTRACER;
+}
+
+/* Does the filter's work. */
+static void see_any_call(struct injector *injector, pid_t pid)
+{
+	struct tracee tracee;
+
+	if (!tracee_read(pid, &tracee) || !tracee.entering)
+		return;
+
+	const struct call *call = call_of(&tracee);
+
+	if (invites_tracer(&tracee))
+		ptrace(PTRACE_DETACH, pid, NULL, NULL);
+	else if (injector->lists || !injector->stack_base ||
+		 (call && is_of_interest(injector, call)))
+		see_call(injector, pid);
+}
+
 static void see_stop(struct injector *injector, pid_t pid, int event, int signal)
 {
 	bool fatal = signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT ||
@@ -183,12 +214,15 @@ static void see_stop(struct injector *injector, pid_t pid, int event, int signal
 
 	if (event == PTRACE_EVENT_SECCOMP)
 		see_call(injector, pid);
+	if (signal == SYSCALL_STOP)
+		see_any_call(injector, pid);
 	if (fatal && tracee_runs(pid, PRODUCT))
 		printf("@crashed %s\n", strsignal(signal));
 	if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
 		ptrace(PTRACE_LISTEN, pid, NULL, NULL);
 	else
-		ptrace(PTRACE_CONT, pid, NULL, event ? 0L : signal);
+		ptrace(injector->stops_at_all ? PTRACE_SYSCALL : PTRACE_CONT, pid, NULL,
+		       event || signal == SYSCALL_STOP ? 0L : signal);
 }
 
 /* The two sides of a stop take turns, and to wake another CPU for each costs more than the call. */
@@ -209,6 +243,8 @@ int main(int argc, char **argv)
 	struct injector injector = parse_plan(argv[2]);
 	int status;
 
+	for (char **word = argv + 3; *word; word++)
+		injector.stops_at_all |= strcmp(*word, "--trace") == 0;
 	setlinebuf(stdout);
 	stay_on_this_cpu();
 	prctl(PR_SET_CHILD_SUBREAPER, 1);

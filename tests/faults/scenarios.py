@@ -107,6 +107,14 @@ class Outfitted(Plain):
     options = "--fence", "--private-shm", "--retry", "1", *OUTPUTS
 
 
+class Traced(Plain):
+    """The calls of the tracer fail too, but not those of the job's process once it is invited."""
+
+    options = "--trace", *OUTPUTS
+    work = "ulimit -c 0; sh -c 'kill -SEGV $$'"
+    kinds = frozenset({"worker_death"})
+
+
 class First(Plain):
     """There is no state directory yet."""
 

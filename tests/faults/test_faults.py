@@ -9,7 +9,19 @@ import os
 
 import pytest
 from checkout import BUILD
-from scenarios import Busy, First, Intruder, Leased, Mute, NoLease, Outfitted, Plain, Untidy, Waiter
+from scenarios import (
+    Busy,
+    First,
+    Intruder,
+    Leased,
+    Mute,
+    NoLease,
+    Outfitted,
+    Plain,
+    Traced,
+    Untidy,
+    Waiter,
+)
 
 pytestmark = pytest.mark.skipif(
     "GPUDIBS_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text(),
@@ -20,6 +32,7 @@ NVIDIA, AMD = "1xh100", "1xmi210"
 USUAL = [(Plain, NVIDIA), (NoLease, NVIDIA)]
 FURTHER = [
     *((kind, NVIDIA) for kind in (First, Mute, Outfitted, Leased, Busy, Waiter, Intruder, Untidy)),
+    (Traced, NVIDIA),
     *((kind, AMD) for kind in (Busy, Intruder)),
 ]
 CLEAN_RUNS = 3

@@ -1,5 +1,6 @@
 #include "tracee.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -29,7 +30,9 @@ bool tracee_read(pid_t pid, struct tracee *ret)
 
 	if (ptrace(PTRACE_GETREGS, pid, NULL, &r) < 0)
 		return false;
-	*ret = (struct tracee){ pid, (long)r.orig_rax, { r.rdi, r.rsi, r.rdx, r.r10 }, r.rsp };
+	*ret = (struct tracee){
+		pid, (long)r.orig_rax, { r.rdi, r.rsi, r.rdx, r.r10 }, r.rsp, (long)r.rax == -ENOSYS
+	};
 	return true;
 }
 

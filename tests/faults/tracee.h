@@ -11,6 +11,7 @@ struct tracee {
 	pid_t pid;
 	long number;
 	uint64_t arguments[4], stack;
+	bool entering; /* The call is yet to be made. */
 };
 
 /* False if it has been killed meanwhile. */
