@@ -1,4 +1,5 @@
 /* Whether the visibility variables leave what their numbers seem to say. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "doctor/doctor.h"
@@ -12,25 +13,33 @@ struct stack {
 	char unset[sizeof(((struct mask *)NULL)->source) + 8];
 };
 
+static unsigned int count_listed(const char *list)
+{
+	unsigned int count = 1;
+
+	for (; *list; list++)
+		count += *list == ',' && list[1];
+	return count;
+}
+
+/* A value may itself look like an assignment, so each is passed over by its true length. */
 static struct stack take_apart(const struct mask *mask)
 {
 	struct stack stack = { 0 };
 	struct text unset = TEXT(stack.unset);
-	const char *word = mask->source;
-	unsigned int entries = 0;
+	char name[sizeof(mask->source)];
 
 	text_add(&unset, "unset");
-	for (const char *at = word; *at; at++) {
-		if (*at == '=' && word &&
-		    strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == (size_t)(at - word)) {
-			text_add(&unset, " %.*s", (int)(at - word), word);
-			stack.depth++;
-			entries = 1;
-			word = NULL;
-		}
-		word = *at == ' ' ? at + 1 : word;
-		entries += *at == ',' && at[1];
-		stack.longest_list = entries > stack.longest_list ? entries : stack.longest_list;
+	for (const char *at = mask->source, *equals; (equals = strchr(at, '='));) {
+		text_format(name, "%.*s", (int)(equals - at), at);
+
+		const char *value = getenv(name) ?: "";
+
+		text_add(&unset, " %s", name);
+		stack.depth++;
+		if (count_listed(value) > stack.longest_list)
+			stack.longest_list = count_listed(value);
+		at = equals + strnlen(equals, strlen("= ") + strlen(*value ? value : "''"));
 	}
 	return stack;
 }

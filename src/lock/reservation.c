@@ -8,6 +8,9 @@
 #include "lock/pulse.h"
 #include "lock/reservation_idle.h"
 
+/* The kernel allows no more. */
+#define OFFSET_MAX_S (INT64_MAX / SEC / 2)
+
 /* A time namespace may set the clock off. */
 int64_t reservation_clock_ns(void)
 {
@@ -21,8 +24,12 @@ int64_t reservation_clock_ns(void)
 
 	if (!line)
 		return now_ns;
-	now_ns -= strtoll(line + strlen("boottime"), &rest, 10) * SEC;
-	return now_ns - strtoll(rest, NULL, 10);
+
+	int64_t seconds = strtoll(line + strlen("boottime"), &rest, 10),
+		ns = strtoll(rest, NULL, 10);
+	bool possible = seconds >= -OFFSET_MAX_S && seconds <= OFFSET_MAX_S && ns >= 0 && ns < SEC;
+
+	return possible ? now_ns - seconds * SEC - ns : now_ns;
 }
 
 int64_t reservation_left_ns(const struct claim *claim, const char *boot_id)

@@ -27,6 +27,6 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
-target_link_options(fuzz_proc PRIVATE LINKER:--wrap=open64,--wrap=openat64,--wrap=fopen64)
+target_link_options(fuzz_proc PRIVATE LINKER:--wrap=open64,--wrap=openat64,--wrap=fopen64,--wrap=kill)
 target_sources(fuzz_captures PRIVATE ${PROJECT_SOURCE_DIR}/sim/replay/recording.c)
 target_link_libraries(fuzz_captures PRIVATE sim_machine)

@@ -1,6 +1,7 @@
 /* Lists of GPUs: --gpu-ids, and then the vendors' variables, one to a part. */
 #include <string.h>
 
+#include "doctor/doctor.h"
 #include "fuzz.h"
 #include "gpu/backend.h"
 #include "gpu/selector.h"
@@ -59,6 +60,26 @@ static struct gpu_set visible(const struct snapshot *machine)
 	return all;
 }
 
+/* Its remedy is meant to be pasted into a shell, so no part of a value may get there. */
+static void try_doctor(const struct snapshot *machine)
+{
+	scoped(checks_clear) struct checks checks = { 0 };
+
+	doctor_check_masks(&checks, machine);
+	require(checks.count == 1);
+
+	char *names = (char *)text_after(checks.items->remedy, "unset ");
+
+	while (names) {
+		const char *name = strsep(&names, " ");
+		bool known = false;
+
+		for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
+			known |= strcmp(name, variables[i]) == 0;
+		require(known && getenv(name));
+	}
+}
+
 void fuzz(struct input *input)
 {
 	const struct snapshot *machine = mixed_machine();
@@ -78,6 +99,7 @@ void fuzz(struct input *input)
 			putenv(entries[i]);
 	}
 	(void)visible(machine);
+	try_doctor(machine);
 	if (!succeeded(request_resolve(&request, machine, NULL, &error, &demand), &error) ||
 	    !demand.count)
 		return;

@@ -3,8 +3,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "cli/top/footprint.h"
 #include "fuzz.h"
+#include "lock/reservation.h"
 #include "proc/container.h"
+#include "proc/descriptors.h"
 #include "proc/engine.h"
 #include "proc/holdings.h"
 #include "proc/identity.h"
@@ -32,6 +35,7 @@ FILE *__real_fopen64(const char *path, const char *mode);
 int __wrap_open64(const char *path, int flags, mode_t mode);
 int __wrap_openat64(int dir_fd, const char *path, int flags, mode_t mode);
 FILE *__wrap_fopen64(const char *path, const char *mode);
+int __wrap_kill(pid_t pid, int signal);
 
 int __wrap_open64(const char *path, int flags, mode_t mode)
 {
@@ -47,7 +51,25 @@ FILE *__wrap_fopen64(const char *path, const char *mode)
 {
 	return __real_fopen64(inside(path), mode);
 }
+
+/* A process that has no files is asked whether it exists, and none of the machine's may be. */
+int __wrap_kill(pid_t pid, int signal)
+{
+	require(pid > 0 && signal == 0);
+	errno = ESRCH;
+	return -1;
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void try_footprint(const struct process *process)
+{
+	scoped(footprints_clear) struct footprints footprints = { 0 };
+	struct tenant tenant = { .match = TENANT_KNOWN, .ref = process->ref };
+
+	footprints_update(&footprints, &(struct census){ .tenants = &tenant, .count = 1 });
+	require(!footprints.count ||
+		footprints_find(&footprints, process->ref)->process.parent == process->parent);
+}
 
 static void try_process(struct input *input)
 {
@@ -76,6 +98,7 @@ static void try_process(struct input *input)
 	require(remains_read_zombie(process.ref, &zombie, &exit_status) < 0 || zombie.ended);
 	require(!container_of_monitor(&process, &id) || strlen(id.text) == CONTAINER_ID_LENGTH);
 	require(!engine_of_client(&process, &engine) || engine.count);
+	try_footprint(&process);
 }
 
 static void try_groups(struct input *input)
@@ -118,6 +141,67 @@ static void try_lines(struct input *input)
 	holdings_clear(&holdings);
 }
 
+/* The rest of the input is the environment of a process whose parent has none. */
+static void try_environment(struct input *input)
+{
+	struct process_ref refs[] = { { PID + 1, 8 }, { PID + 2, 7 } };
+	struct crew crew;
+
+	write_bytes("proc/4200001/environ", input->data, input->size);
+	require(crew_of_lineage(&(struct process_list){ refs, 2 }, &crew));
+	require(!crew.group[strspn(crew.group, CLAIM_ID_CHARACTERS)]);
+	require(!crew.task[strspn(crew.task, "0123456789./batch")] && !*crew.group == !*crew.task);
+	require(!text_after(crew.group, "slurm-") ||
+		memmem(input->data, input->size, "SLURM_JOB_ID=", 13));
+}
+
+static bool count_child(const struct process *process, void *count)
+{
+	require(process->ref.pid == PID + 1);
+	++*(int *)count;
+	return true;
+}
+
+static void try_children(const char *children)
+{
+	int count = 0;
+
+	write_text(PROCESS "stat", "4200000 (a) S 1 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 1 0 7");
+	write_text("proc/4200001/stat",
+		   "4200001 (b) S 4200000 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 1 0 8");
+	write_text(THREAD "children", children);
+	require(tree_walk(PID, count_child, &count) == 0);
+	require(count || !strstr(children, " 4200001 "));
+}
+
+static void try_descriptor(const char *target)
+{
+	struct label node;
+
+	(void)unlink("link");
+	if (symlink(target, "link") < 0)
+		return;
+	require(descriptors_read_node(AT_FDCWD, "link", &node) == 0);
+	require(strstr(target, node.text) && !strchr(node.text, '/'));
+}
+
+static void try_surroundings(struct input *input)
+{
+	const char *offsets = input_text(input), *map = input_text(input);
+
+	write_text("proc/self/timens_offsets", offsets);
+	write_text("proc/self/uid_map", map);
+
+	int64_t before_ns = clock_read_ns(CLOCK_BOOTTIME), host_ns = reservation_clock_ns();
+
+	require(strstr(offsets, "boottime") || host_ns >= before_ns);
+	require(strcmp(offsets, "boottime -9 0\n") != 0 || host_ns >= before_ns + 9 * SEC);
+	require(!identity_is_unmapped(0));
+	require(identity_is_unmapped(65534) || strstr(map, "4294967295"));
+	try_children(input_text(input));
+	try_descriptor(input_text(input));
+}
+
 /* The first byte says which files follow. */
 void fuzz(struct input *input)
 {
@@ -125,6 +209,15 @@ void fuzz(struct input *input)
 
 	input_bytes(input, &kind, 1);
 	confined = true;
-	(kind == 'p' ? try_process : kind == 'g' ? try_groups : try_lines)(input);
+	if (kind == 'p')
+		try_process(input);
+	else if (kind == 'g')
+		try_groups(input);
+	else if (kind == 'e')
+		try_environment(input);
+	else if (kind == 's')
+		try_surroundings(input);
+	else
+		try_lines(input);
 	confined = false;
 }
