@@ -45,7 +45,11 @@ static void outfit(const struct run *run, int gate_fd)
 		news.result = shm_make_private(policy->private_shm_bytes, &news.error);
 	if (policy->trace)
 		tracer_invite();
-	if (descriptors_send(gate_fd, &news, sizeof(news)) < 0 || news.result < 0)
+
+	int r = descriptors_send(gate_fd, &news, sizeof(news));
+
+	/* If nobody listens, the keeper has died, and the front takes over. */
+	if (news.result < 0 || (r < 0 && r != -EPIPE))
 		_exit(EXIT_TROUBLE);
 }
 

@@ -2,13 +2,23 @@
 
 import contextlib
 import os
+import re
 import select
 import signal
 import socket
 from pathlib import Path
 
 import pytest
-from harness import HOLD, NO_LEAK_CHECK, PATIENCE_S, child_named, is_running, tell, wait_for
+from harness import (
+    HOLD,
+    NO_LEAK_CHECK,
+    PATIENCE_S,
+    child_named,
+    is_running,
+    stat_fields,
+    tell,
+    wait_for,
+)
 from supervised import (
     LISTENER,
     USE,
@@ -55,6 +65,10 @@ def fill(file):
         while True:
             os.write(file.fileno(), b"." * 4096)
     os.set_blocking(file.fileno(), True)
+
+
+def parent_of(pid):
+    return int(fields[1]) if (fields := stat_fields(pid)) else None
 
 
 def start_tree(machine, *options):
@@ -221,6 +235,23 @@ def test_the_job_runs_on_unverified_and_keeps_its_status_if_the_keeper_is_killed
     assert [event["pid"] for event in front.events("orphan")] == [front.worker]
     assert not is_running(front.worker)
     assert machine.states() == ["free"]
+
+
+def test_a_job_outlives_a_keeper_that_is_killed_before_it_is_outfitted(machine, tmp_path):
+    # It holds the job up on its way to a private /dev/shm, from outside the group.
+    (log := tmp_path / "calls").touch()
+    slowed = "strace", "-DDfo", log, "-e", "unshare", "-e", "inject=unshare:delay_enter=1000000"
+    command = "gpudibs", "run", "--private-shm", "--", *sh("exit 7")
+    front = machine.start(*slowed, *command, env=NO_LEAK_CHECK)
+
+    def keeper_of_held_job():
+        # A child of the front rehearses it first.
+        parents = map(parent_of, re.findall(r"(\d+) +unshare", log.read_text()))
+        return [pid for pid in parents if parent_of(pid) == front.pid]
+
+    os.kill(wait_for(keeper_of_held_job, "the job's process")[0], signal.SIGKILL)
+    assert front.finish() == 7
+    assert "keeper" in front.err
 
 
 def test_the_front_guards_in_the_place_of_a_dead_keeper(machine):
