@@ -22,6 +22,8 @@ struct roster_entry {
 	pid_t parent;
 	int pidfd;
 	int64_t born_ns, ended_ns, due_ns;
+	int64_t thread_failed_ns; /* A thread other than the first, with this status. */
+	int thread_status;
 	bool left_well; /* Its first thread did, at least. */
 	bool has_children, told;
 };

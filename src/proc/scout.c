@@ -69,6 +69,17 @@ void scout_close(struct scout *scout)
 	roster_close(&scout->roster);
 }
 
+/* Only its first thread is known to have ended, and no birth that took its pid can be lost. */
+static bool may_live_on(const struct scout *scout, const struct roster_entry *entry)
+{
+	return entry->left_well && entry->ended_ns > scout->gap_ns;
+}
+
+static bool can_fork(const struct scout *scout, const struct roster_entry *entry, int64_t at_ns)
+{
+	return entry && (!entry->ended_ns || entry->ended_ns >= at_ns || may_live_on(scout, entry));
+}
+
 static bool take_birth(struct scout *scout, const struct notice *notice)
 {
 	struct roster_entry *entry = roster_find(&scout->roster, notice->pid);
@@ -81,8 +92,7 @@ static bool take_birth(struct scout *scout, const struct notice *notice)
 	/* Further news of this pid is another's. */
 	if (entry)
 		entry->left_well = false;
-	if (!scout->roster.traced &&
-	    (!parent || (parent->ended_ns && parent->ended_ns < notice->at_ns)))
+	if (!scout->roster.traced && !can_fork(scout, parent, notice->at_ns))
 		return false;
 
 	text_set(name, scout->roster.traced ? notice->name : parent->name);
@@ -106,27 +116,44 @@ static bool outlives_first_thread(struct scout *scout, const struct roster_entry
 	return entry->pidfd >= 0;
 }
 
+/* If the first thread leaves well, the failure of another is the process's, in either order. */
+static void take_end(struct scout *scout, struct roster_entry *entry, const struct notice *notice)
+{
+	int status = notice->status;
+
+	if (notice->kind == NOTICE_THREAD_FAILURE && !entry->left_well) {
+		entry->thread_status = status;
+		entry->thread_failed_ns = notice->at_ns;
+		return;
+	}
+	if (!status && notice->at_ns - entry->thread_failed_ns < CONNECTOR_WAIT_NS)
+		status = entry->thread_status;
+	entry->left_well |= !status && !scout->roster.traced;
+	if (status || !outlives_first_thread(scout, entry))
+		roster_end(&scout->roster, entry, notice->at_ns, status, &notice->fault);
+}
+
 /* Returns whether it was about the tree. */
 static bool take_notice(struct scout *scout, const struct notice *notice)
 {
 	struct roster_entry *entry = roster_find(&scout->roster, notice->pid);
 
-	scout->must_walk |= notice->kind == NOTICE_GAP;
+	if (notice->kind == NOTICE_GAP) {
+		scout->must_walk = true;
+		scout->gap_ns = clock_now_ns();
+		return false;
+	}
 	if (notice->kind == NOTICE_BIRTH)
 		return take_birth(scout, notice);
 	if (!entry && scout->roster.traced)
 		entry = roster_add(&scout->roster, notice->pid, notice->at_ns);
-	if (!entry || (entry->told && !entry->left_well))
+	if (!entry || (entry->told && !may_live_on(scout, entry)))
 		return false;
 
 	if (notice->kind == NOTICE_NAME || *notice->name)
 		roster_rename(entry, notice->name);
-	if (notice->kind != NOTICE_END &&
-	    !(notice->kind == NOTICE_THREAD_FAILURE && entry->left_well))
-		return true;
-	entry->left_well |= notice->status == 0 && !scout->roster.traced;
-	if (notice->status || !outlives_first_thread(scout, entry))
-		roster_end(&scout->roster, entry, notice->at_ns, notice->status, &notice->fault);
+	if (notice->kind != NOTICE_NAME)
+		take_end(scout, entry, notice);
 	return true;
 }
 

@@ -19,6 +19,7 @@ struct scout {
 
 	int feed_fd;
 	int64_t deaf_until_ns, patience_ns;
+	int64_t gap_ns; /* When we last heard that news was lost. */
 
 	int last_pid_fd;
 	pid_t last_pid, older_last_pid, walked_last_pid;

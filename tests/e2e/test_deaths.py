@@ -275,10 +275,23 @@ def test_a_keeper_that_is_late_sees_past_a_first_thread_that_left_well(machine):
     if jobs.source != "connector":
         pytest.skip("only the connector tells of threads")
     script = """
+def crash_once_the_first_is_leaving():
+    PF_EXITING, first = 4, os.open("/proc/self/stat", os.O_RDONLY)
+    while not int(os.pread(first, 999, 0).split()[8]) & PF_EXITING:
+        pass
+    die(SIGBUS)
+def leave_slowly():
+    beside(crash_once_the_first_is_leaving)
+    # It has to free a file of its own before it can say that it has left.
+    CLONE_FILES, libc = 0x400, ctypes.CDLL(None)
+    libc.unshare(CLONE_FILES)
+    os.posix_fallocate(os.memfd_create("ballast"), 0, 64 << 20)
+    libc.pthread_exit(None)
 hold()
 worker(lambda: (beside(os.execvp, "sh", ["sh", "-c", "kill -ILL $$"]), time.sleep(1000)))
 worker(leave_to, lambda: die(SIGFPE))
-worker(leave_to, lambda: os._exit(0))
+worker(leave_slowly)
+reap(spawn(leave_to, lambda: (worker(die, SIGSEGV), os._exit(0))), False)
 say("buried", FIRST)
 hold()
 """
@@ -287,9 +300,9 @@ hold()
     with held_up(keeper_of(front)):
         tell(front)
         pid_after(front, "buried")
-    front.await_event("worker_death", 2)
     assert front.finish() == 0
-    assert deaths(front, "pid", "signal") == list(zip(workers(front), ["SIGILL", "SIGFPE"]))
+    signals = "SIGILL", "SIGFPE", "SIGBUS", "SIGSEGV"
+    assert deaths(front, "pid", "signal") == list(zip(workers(front), signals))
 
 
 def test_a_worker_is_followed_through_exec_and_a_double_fork(jobs):
