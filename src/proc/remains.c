@@ -68,7 +68,7 @@ enum exit_source remains_probe(void)
 
 	scoped_fd int pidfd = process_open_pid(child);
 
-	waitpid(child, NULL, 0);
+	(void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 	if (pidfd < 0)
 		return EXITS_FROM_CHILDREN;
 	return remains_read_pidfd(pidfd, &status) == 0 ? EXITS_FROM_PIDFDS : EXITS_FROM_ZOMBIES;

@@ -108,7 +108,7 @@ static void see_end(struct tracer *tracer, const siginfo_t *info)
 	if (leads_a_process(notice.pid))
 		tell(tracer, notice);
 	/* Only now does its parent hear of it. */
-	waitpid(notice.pid, NULL, __WALL | WNOHANG);
+	(void)TEMP_FAILURE_RETRY(waitpid(notice.pid, NULL, __WALL | WNOHANG));
 }
 
 static void see_stop(struct tracer *tracer, pid_t tid, int code)
@@ -172,7 +172,7 @@ int tracer_start(pid_t target, pid_t *ret_tracer)
 	close_fd(&its);
 	(void)!TEMP_FAILURE_RETRY(read(ours, &code, sizeof(code)));
 	if (code) {
-		waitpid(pid, NULL, 0);
+		(void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 		return -code;
 	}
 	fcntl(ours, F_SETFL, O_NONBLOCK);
@@ -217,9 +217,9 @@ static int try_on_a_child(void)
 	scoped_fd int fd = invited ? tracer_start(child, &tracer) : -ECHILD;
 
 	close_fd(&ours);
-	waitpid(child, NULL, 0);
+	(void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 	if (tracer)
-		waitpid(tracer, NULL, 0);
+		(void)TEMP_FAILURE_RETRY(waitpid(tracer, NULL, 0));
 	return fd < 0 ? fd : 0;
 }
 
