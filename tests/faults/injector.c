@@ -243,8 +243,8 @@ int main(int argc, char **argv)
 	struct injector injector = parse_plan(argv[2]);
 	int status;
 
-	for (char **word = argv + 3; *word; word++)
-		injector.stops_at_all |= strcmp(*word, "--trace") == 0;
+	for (int i = 3; i < argc; i++)
+		injector.stops_at_all |= strcmp(argv[i], "--trace") == 0;
 	setlinebuf(stdout);
 	stay_on_this_cpu();
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
