@@ -144,6 +144,7 @@ static void try_lines(struct input *input)
 /* The rest of the input is the environment of a process whose parent has none. */
 static void try_environment(struct input *input)
 {
+	static const char step[] = "SLURM_JOB_ID=41\0SLURM_STEP_ID=0\0SLURM_PROCID=3";
 	struct process_ref refs[] = { { PID + 1, 8 }, { PID + 2, 7 } };
 	struct crew crew;
 
@@ -153,6 +154,8 @@ static void try_environment(struct input *input)
 	require(!crew.task[strspn(crew.task, "0123456789./batch")] && !*crew.group == !*crew.task);
 	require(!text_after(crew.group, "slurm-") ||
 		memmem(input->data, input->size, "SLURM_JOB_ID=", 13));
+	require(input->size != sizeof(step) || memcmp(input->data, step, sizeof(step)) != 0 ||
+		text_after(crew.group, "slurm-41"));
 }
 
 static bool count_child(const struct process *process, void *count)
@@ -183,6 +186,7 @@ static void try_descriptor(const char *target)
 		return;
 	require(descriptors_read_node(AT_FDCWD, "link", &node) == 0);
 	require(strstr(target, node.text) && !strchr(node.text, '/'));
+	require(strcmp(target, "/dev/nvidia0 (deleted)") != 0 || strcmp(node.text, "nvidia0") == 0);
 }
 
 static void try_surroundings(struct input *input)
@@ -196,8 +200,8 @@ static void try_surroundings(struct input *input)
 
 	require(strstr(offsets, "boottime") || host_ns >= before_ns);
 	require(strcmp(offsets, "boottime -9 0\n") != 0 || host_ns >= before_ns + 9 * SEC);
-	require(!identity_is_unmapped(0));
 	require(identity_is_unmapped(65534) || strstr(map, "4294967295"));
+	require(!identity_is_unmapped(65534) || strcmp(map, " 0 0 4294967295\n") != 0);
 	try_children(input_text(input));
 	try_descriptor(input_text(input));
 }

@@ -99,6 +99,8 @@ static void try_amd(struct input *input)
 
 	(void)fill(CARD "mem_info_vram_total", input);
 	(void)fill(CARD "product_name", input);
+	write_text(CARD "mem_info_gtt_total", used);
+	write_text(CARD "mem_info_gtt_used", busy);
 	write_text(CARD "power/runtime_status", "active\n");
 	require(pci_parse("0000:03:00.0", &node.pci) == 0);
 
@@ -111,6 +113,10 @@ static void try_amd(struct input *input)
 
 	require_figure(gpu->used_bytes, used);
 	require_figure(gpu->utilization_percent, busy);
+	require_figure(gpu->gtt_total_bytes, used);
+	require_figure(gpu->gtt_used_bytes, busy);
+	require(strcmp(mode, "SPX\n") != 0 || strcmp(busy, "97\n") != 0 ||
+		gpu->utilization_percent.known);
 	require(strcmp(mode, "CPX\n") != 0 || !gpu->used_bytes.known);
 	require(*gpu->is.name && fit_sold_bytes(gpu->total_bytes.value) >= gpu->total_bytes.value);
 	try_model(gpu->is.name, input_text(input));

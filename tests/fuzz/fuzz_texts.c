@@ -48,9 +48,13 @@ static void try_script(struct input *input)
 	struct engine engine;
 
 	write_text("docker", script);
+	require(chmod("docker", 0755) == 0);
 	require(engine_parse((char *[]){ "./docker", "run", "image", NULL }, &engine));
-	require(!engine_is_podman(&engine) ||
-		(text_after(script, "#!") && strstr(script, "podman")));
+
+	bool calls_podman = text_after(script, "#!") && strstr(script, "podman \"$@\"");
+
+	require(engine_is_podman(&engine) == calls_podman ||
+		(calls_podman && strlen(script) > 1000));
 }
 
 /* The word goes into a message of one line. */
@@ -66,7 +70,7 @@ static void try_pipe(struct input *input)
 
 	require(write(writer, input->data, size) == (ssize_t)size);
 	pulse_listen(reader, heard, sizeof(heard));
-	require(!strchr(heard, '\n') && (size || !*heard));
+	require(!strchr(heard, '\n') && !size == !*heard);
 }
 
 static void try_idle_record(struct input *input)
@@ -97,9 +101,10 @@ static void try_job_mapping(struct input *input)
 
 	for (const char *end = text; (end = strchr(end, '\n')) && *++end;)
 		foreign |= !text_after(end, "gpudibs/");
+	foreign = foreign || text[strlen(text) - 1] != '\n';
 	write_text("jobs/2", text);
 	require(job_mapping_write("jobs", mixed_machine(), &board, &error) == 0);
-	require(!foreign || access("jobs/2", F_OK) == 0);
+	require(foreign == (access("jobs/2", F_OK) == 0) || (!foreign && strlen(text) > 4000));
 }
 
 static int count_rows(const struct model *model, const char *filter)
