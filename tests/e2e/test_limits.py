@@ -43,6 +43,7 @@ SOURCES = {
     "`--note`": ("lock/claim.h", "CLAIM_NOTE_MAX - 1"),
     "`--retry`": ("cli/option_values.c", "RETRIES_MAX"),
     "A duration": ("base/quantity.c", "QUANTITY_MAX // (365 * 86400 * 1e9)"),
+    "`reserve --for`": ("lock/reservation.h", "RESERVATION_LONGEST_NS // (365 * 86400 * SEC)"),
     "The command line": ("proc/identity.c", "COMMAND_BYTES - 1"),
     "Words before": ("proc/engine.h", "ENGINE_WORDS_MAX"),
     "Ranks": ("job/rank.h", "RANKS_MAX"),
@@ -70,7 +71,7 @@ def in_code(path, expression):
         re.findall(r"(?m)^(?:#define )?([A-Z_]+) (?:= )?(.*)", (ROOT / "src" / path).read_text())
     )
     expression = re.sub(r"[A-Z_]{4,}", lambda name: defines[name[0]], expression)
-    return eval(re.sub(r"\(\w+_t\)|(?<=\d)U", "", expression), {"MIB": MIB})
+    return eval(re.sub(r"\(\w+_t\)|(?<=\d)U", "", expression), {"MIB": MIB, "SEC": 10**9})
 
 
 @pytest.fixture
