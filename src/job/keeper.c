@@ -250,6 +250,14 @@ static int take_charge(struct keeper *keeper)
 	return 0;
 }
 
+/* It was never the job. If the front came to reap it as such, it would pass on its status. */
+static void call_off(struct record *record)
+{
+	if (process_signal_child(record->job.pid, SIGKILL) == 0)
+		process_reap(record->job.pid, clock_after(PROCESS_EXIT_NS));
+	record->job = (struct process_ref){ 0 };
+}
+
 static int start_job(struct keeper *keeper, struct gate *gate, struct error *error)
 {
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -262,7 +270,7 @@ static int start_job(struct keeper *keeper, struct gate *gate, struct error *err
 		r = take_charge(keeper);
 	}
 	if (r < 0)
-		(void)process_signal_child(keeper->run->record->job.pid, SIGKILL);
+		call_off(keeper->run->record);
 	launch_leave_gate(gate);
 	descriptors_drop_inherited();
 	return r;

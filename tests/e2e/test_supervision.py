@@ -237,21 +237,39 @@ def test_the_job_runs_on_unverified_and_keeps_its_status_if_the_keeper_is_killed
     assert machine.states() == ["free"]
 
 
-def test_a_job_outlives_a_keeper_that_is_killed_before_it_is_outfitted(machine, tmp_path):
-    # It holds the job up on its way to a private /dev/shm, from outside the group.
-    (log := tmp_path / "calls").touch()
+def hold_before_outfitting(machine, log):
+    """Strace holds the job up on its way to a private /dev/shm, from outside the group."""
+    log.touch()
     slowed = "strace", "-DDfo", log, "-e", "unshare", "-e", "inject=unshare:delay_enter=1000000"
     command = "gpudibs", "run", "--private-shm", "--", *sh("exit 7")
     front = machine.start(*slowed, *command, env=NO_LEAK_CHECK)
 
-    def keeper_of_held_job():
+    def held_jobs():
         # A child of the front rehearses it first.
-        parents = map(parent_of, re.findall(r"(\d+) +unshare", log.read_text()))
-        return [pid for pid in parents if parent_of(pid) == front.pid]
+        callers = map(int, re.findall(r"(\d+) +unshare", log.read_text()))
+        return [pid for pid in callers if parent_of(parent_of(pid)) == front.pid]
 
-    os.kill(wait_for(keeper_of_held_job, "the job's process")[0], signal.SIGKILL)
+    front.first = wait_for(held_jobs, "the job's process")[0]
+    front.keeper = parent_of(front.first)
+    return front
+
+
+def test_a_job_outlives_a_keeper_that_is_killed_before_it_is_outfitted(machine, tmp_path):
+    front = hold_before_outfitting(machine, tmp_path / "calls")
+    os.kill(front.keeper, signal.SIGKILL)
     assert front.finish() == 7
     assert "keeper" in front.err
+
+
+def test_a_start_that_failed_gives_125_however_late_the_front_learns_of_it(machine, tmp_path):
+    front = hold_before_outfitting(machine, tmp_path / "calls")
+    os.kill(front.pid, signal.SIGSTOP)
+    os.kill(front.first, signal.SIGKILL)
+    wait_for(lambda: not is_running(front.keeper), "the keeper's end")
+    os.kill(front.pid, signal.SIGCONT)
+    assert front.finish() == 125
+    assert "cannot start the job" in front.err
+    assert machine.states() == ["free"]
 
 
 def test_the_front_guards_in_the_place_of_a_dead_keeper(machine):
