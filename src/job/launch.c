@@ -56,9 +56,14 @@ static void outfit(const struct run *run, int gate_fd)
 static int await_outfit(int gate_fd, struct error *error)
 {
 	struct outfitting news;
+	ssize_t size = TEMP_FAILURE_RETRY(recv(gate_fd, &news, sizeof(news), MSG_WAITALL));
 
-	if (TEMP_FAILURE_RETRY(recv(gate_fd, &news, sizeof(news), MSG_WAITALL)) != sizeof(news))
-		return -ECHILD;
+	if (size < 0)
+		return -errno;
+	if (size != sizeof(news))
+		return error_set(error, -ECHILD,
+				 "cannot start the job: its process was killed, or ran short of "
+				 "memory, before the command began; try again");
 	*error = news.error;
 	return news.result;
 }

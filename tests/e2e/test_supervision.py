@@ -268,7 +268,7 @@ def test_a_start_that_failed_gives_125_however_late_the_front_learns_of_it(machi
     wait_for(lambda: not is_running(front.keeper), "the keeper's end")
     os.kill(front.pid, signal.SIGCONT)
     assert front.finish() == 125
-    assert "cannot start the job" in front.err
+    assert "cannot start the job: its process was killed" in front.err
     assert machine.states() == ["free"]
 
 
