@@ -41,8 +41,15 @@ static struct fellow *recall(const struct fellows *fellows, struct fellow fellow
 	return NULL;
 }
 
-static void remember(struct fellows *fellows, struct fellow fellow)
+static struct fellow sighting_of(const struct scene *scene, const struct usage *usage)
 {
+	return (struct fellow){ census_find(scene->census, usage->pid)->ref, usage->gpu,
+				scene->snapshot->taken_ns };
+}
+
+void fellows_remember(struct fellows *fellows, const struct scene *scene, const struct usage *usage)
+{
+	struct fellow fellow = sighting_of(scene, usage);
 	struct fellow *slot =
 		recall(fellows, fellow) ?: array_push(&fellows->lately, &fellows->count);
 
@@ -65,17 +72,16 @@ enum fellowship fellows_judge(struct fellows *fellows, const struct scene *scene
 		closest = fellowship > closest ? fellowship : closest;
 		shares |= claim_admits_fellows(own);
 	}
-	if (!shares || tenant->match != TENANT_KNOWN)
+	if (tenant->match != TENANT_KNOWN)
 		return closest;
-
-	struct fellow fellow = { tenant->ref, usage->gpu, scene->snapshot->taken_ns };
-
-	if (closest == FELLOW_SURELY)
-		remember(fellows, fellow);
-	if (recall(fellows, fellow))
+	if (shares && closest == FELLOW_SURELY)
+		fellows_remember(fellows, scene, usage);
+	if (recall(fellows, sighting_of(scene, usage)))
 		return FELLOW_SURELY;
 	/* One that has ended since the sample may have given up its share as well. */
-	return closest == FELLOW_NOT && !process_running(tenant->ref) ? FELLOW_PERHAPS : closest;
+	if (shares && closest == FELLOW_NOT && !process_running(tenant->ref))
+		return FELLOW_PERHAPS;
+	return closest;
 }
 
 static uint64_t digest_of(const struct snapshot *snapshot, struct gpu_set gpus)
@@ -101,10 +107,10 @@ bool fellows_have_news(struct fellows *fellows, const struct scene *scene,
 {
 	struct fellows before = *fellows;
 
+	forget_departed(fellows, scene->snapshot->taken_ns);
 	if (!claim_admits_fellows(own) && !fellows_next_share(scene->board, own))
 		return false;
 	fellows->digest = digest_of(scene->snapshot, own->gpus);
-	forget_departed(fellows, scene->snapshot->taken_ns);
 	if (fellows->digest != before.digest || fellows->count != before.count)
 		return true;
 	board_foreach(posting, scene->board)

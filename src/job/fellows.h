@@ -1,9 +1,9 @@
-/* Who the guard of a share, or of one task of a job, has beside it by right. */
+/* Who a guard has beside it by right: other shares, its job's other tasks, runs in its lease. */
 #pragma once
 
 #include "lock/share.h"
 
-/* A process that was last seen to have a share of @gpu at @seen_ns. */
+/* A process that was last seen to have a right to @gpu at @seen_ns. */
 struct fellow {
 	struct process_ref ref;
 	unsigned int gpu;
@@ -21,6 +21,10 @@ void fellows_clear(struct fellows *fellows);
 
 /* The share that @claim is inside, or NULL. Its fellows are those of @claim too. */
 const struct claim *fellows_next_share(const struct board *board, const struct claim *claim);
+
+/* Its right is that of a lease, which may end before the driver ceases to list it. */
+void fellows_remember(struct fellows *fellows, const struct scene *scene,
+		      const struct usage *usage);
 
 enum fellowship fellows_judge(struct fellows *fellows, const struct scene *scene,
 			      const struct claim *own, const struct usage *usage);

@@ -70,16 +70,22 @@ bool guard_is_delegated(const struct guard *guard, const struct scene *scene, pi
 	return false;
 }
 
-enum kinship guard_kinship(const struct guard *guard, const struct scene *scene,
-			   const struct usage *usage)
+/* A run that draws from our lease is ours, wherever it was started. */
+static bool draws_from_us(const struct guard *guard, const struct scene *scene,
+			  const struct usage *usage)
 {
 	const struct tenant *tenant = census_find(scene->census, usage->pid);
 	const struct posting *its = board_run_of_tenant(scene->board, tenant);
 	const struct posting *ours = board_find_lease(scene->board, guard->claim->id);
 
-	/* A run that draws from our lease is ours, wherever it was started. */
-	if (its && ours && posting_speaks_for(its, ours) &&
-	    board_draws_from(scene->board, &its->claim, ours))
+	return its && ours && posting_speaks_for(its, ours) &&
+	       board_draws_from(scene->board, &its->claim, ours);
+}
+
+enum kinship guard_kinship(const struct guard *guard, const struct scene *scene,
+			   const struct usage *usage)
+{
+	if (draws_from_us(guard, scene, usage))
 		return KIN_OWN;
 	return family_judge(guard->family, scene->census, &scene->snapshot->gpus[usage->gpu],
 			    usage->pid);
@@ -127,6 +133,8 @@ static void judge_usage(struct guard *guard, const struct scene *scene, const st
 	    !usage_is_a_window(scene->snapshot, usage) &&
 	    !guard_is_delegated(guard, scene, usage->pid))
 		visits_sight(guard, scene, EVENT_STRAY, usage);
+	if (leased && draws_from_us(guard, scene, usage))
+		fellows_remember(&guard->fellows, scene, usage);
 	if (!leased || kin == KIN_OWN)
 		return;
 

@@ -173,6 +173,27 @@ def test_a_nested_run_waits_for_a_killed_sibling_to_leave(simulate):
     assert try_once(machine, **inside(machine)).returncode == 0
 
 
+@pytest.mark.parametrize("amount", [(), ("--share", "10G")])
+def test_a_run_that_names_the_lease_is_no_intruder_while_it_leaves(simulate, amount):
+    machine = simulate("1xh100", "--fault", "slow-teardown:1h")
+    outer = machine.hold(*amount)
+    inner = machine.guard(*amount, "--", *USE.split(), **inside(machine)).await_text("ready")
+
+    def intrude():
+        """Shows that the guard has looked at the GPU, and at the leases."""
+        pid = machine.use("--gpu", "0").pid
+        outer.await_text(f"pid {pid} ")
+        return pid
+
+    intruders = [intrude()]
+    inner.kill()
+    wait_for(lambda: len(machine.status()["gpus"][0]["leases"]) == 1)
+    intruders.append(intrude())
+    machine.fault("clear")
+    assert outer.finish() == 0
+    assert [event["pid"] for event in outer.report["events"] if event["pid"]] == intruders
+
+
 def test_a_run_that_names_the_lease_is_no_intruder_to_it(simulate):
     machine = simulate("2xh100")
     outer = machine.hold("--gpus", "2", "--on-intruder", "evict")
