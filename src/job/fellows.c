@@ -101,6 +101,19 @@ static bool has_changed(const struct state *state, const struct posting *posting
 	return fd < 0;
 }
 
+/* Nothing on the GPU tells of the end of a run in our lease, if its processes stay. */
+static bool inner_run_has_changed(const struct board *board, const struct state *state,
+				  const struct claim *own)
+{
+	const struct posting *ours = board_find_lease(board, own->id);
+
+	board_foreach(posting, board)
+		if (ours && board_draws_from(board, &posting->claim, ours) &&
+		    has_changed(state, posting))
+			return true;
+	return false;
+}
+
 /* A share that the board lacks matters only once its job takes memory, or was due to have left. */
 bool fellows_have_news(struct fellows *fellows, const struct scene *scene,
 		       const struct state *state, const struct claim *own)
@@ -108,6 +121,8 @@ bool fellows_have_news(struct fellows *fellows, const struct scene *scene,
 	struct fellows before = *fellows;
 
 	forget_departed(fellows, scene->snapshot->taken_ns);
+	if (fellows->count && inner_run_has_changed(scene->board, state, own))
+		return true;
 	if (!claim_admits_fellows(own) && !fellows_next_share(scene->board, own))
 		return false;
 	fellows->digest = digest_of(scene->snapshot, own->gpus);

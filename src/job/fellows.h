@@ -29,6 +29,6 @@ void fellows_remember(struct fellows *fellows, const struct scene *scene,
 enum fellowship fellows_judge(struct fellows *fellows, const struct scene *scene,
 			      const struct claim *own, const struct usage *usage);
 
-/* Comes first for each @scene. Whether its board may be too old to tell who has what budget. */
+/* Comes first for each @scene. Whether its board may be too old to tell who has what right. */
 bool fellows_have_news(struct fellows *fellows, const struct scene *scene,
 		       const struct state *state, const struct claim *own);

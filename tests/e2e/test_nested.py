@@ -14,7 +14,7 @@ from queueing import (
     is_granted,
     try_once,
 )
-from supervised import USE
+from supervised import USE, end_with_test, pid_after
 
 RUN = ("gpudibs", "run")
 SHOW = ("gpudibs-sim", "devices")
@@ -192,6 +192,19 @@ def test_a_run_that_names_the_lease_is_no_intruder_while_it_leaves(simulate, amo
     machine.fault("clear")
     assert outer.finish() == 0
     assert [event["pid"] for event in outer.report["events"] if event["pid"]] == intruders
+
+
+def test_what_stays_behind_of_a_run_that_named_the_lease_is_an_intruder(simulate):
+    machine = simulate("1xh100")
+    outer = machine.hold()
+    script = f"{USE} & echo left $!; read line"
+    inner = machine.guard("--orphans", "keep", "--", "sh", "-c", script, **inside(machine))
+    left = end_with_test(machine, pid_after(inner.await_text("ready"), "left"))
+    # This shows that the guard has seen it. Nobody arrives later to make it look again.
+    machine.use("--gpu", "0")
+    outer.await_event("intruder")
+    assert inner.finish() == 0
+    assert outer.await_event("intruder", 2)["pid"] == left
 
 
 def test_a_run_that_names_the_lease_is_no_intruder_to_it(simulate):
