@@ -17,6 +17,12 @@
 #define FULL_PARTS 64
 #define FULL_BYTES_MAX (2 << 20)
 
+/*
+ * Before a call that never returns, AddressSanitizer asks for the bounds of the thread's stack. On
+ * the alternate stack that allocates, and the signal may have come inside malloc().
+ */
+#define MAY_END __attribute__((no_sanitize_address))
+
 static const int signals[] = { SIGSEGV, SIGBUS, SIGTERM };
 
 /* Never freed or changed, since a handler may be reading it. */
@@ -48,7 +54,7 @@ static void call(const struct sigaction *action, int signal, siginfo_t *info, vo
 		action->sa_handler(signal);
 }
 
-static _Noreturn void die(int signal)
+MAY_END static _Noreturn void die(int signal)
 {
 	sigset_t only;
 
@@ -112,7 +118,7 @@ static bool recovers(const struct sigaction *earlier, int signal, siginfo_t *inf
 	return before.sa_handler == after.sa_handler && !sigismember(&pending, signal);
 }
 
-static void handle(int signal, siginfo_t *info, void *context)
+MAY_END static void handle(int signal, siginfo_t *info, void *context)
 {
 	const struct sigaction *earlier = &atomic_load(&shared.earlier[signal])->action;
 	bool offered = signal != SIGTERM && shared.resume && is_function(earlier) &&

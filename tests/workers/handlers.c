@@ -388,6 +388,55 @@ static void a_signal_may_come_amid_busy_threads(void)
 	}
 }
 
+#ifdef __SANITIZE_ADDRESS__
+int install_allocator_hooks(void (*allocated)(void *, size_t), void (*freed)(void *)) __asm__(
+	"__sanitizer_install_malloc_and_free_hooks");
+
+static void count_free(void *memory)
+{
+	(void)memory;
+	stage->calls++;
+}
+
+static void count_allocation(void *memory, size_t size)
+{
+	(void)size;
+	count_free(memory);
+}
+
+static void prepare_and_count(void)
+{
+	prepare();
+	expect(install_allocator_hooks(count_allocation, count_free) > 0, true);
+
+	void *volatile proof = malloc(1);
+
+	free(proof);
+	expect(atomic_exchange(&stage->calls, 0), 2);
+	linger();
+}
+
+/* The signal may have interrupted the allocator, which then waits for itself. */
+static void they_never_call_the_allocator(void)
+{
+	const int signals[] = { SIGTERM, SIGSEGV, SIGBUS };
+
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		pid_t pid = start_ready(prepare_and_count);
+
+		kill(pid, signals[i]);
+		expect_tidy_end(pid, signals[i] == SIGTERM ? 0 : signals[i]);
+		expect(stage->calls, 0);
+	}
+
+	pid_t pid = start_ready(prepare_and_count);
+
+	terminate_from_aside(pid);
+	expect_tidy_end(pid, SIGTERM);
+	expect(stage->calls, 0);
+}
+#endif
+
 static void bad_input_installs_and_registers_nothing(void)
 {
 	const char *names[] = { NULL, "", "/", "a/b", "//a", "..", "/dev/shm/a" };
@@ -421,6 +470,9 @@ const struct trial handler_trials[] = {
 	TRIAL(what_was_given_away_stays),
 	TRIAL(a_thousand_are_unlinked),
 	TRIAL(a_signal_may_come_amid_busy_threads),
+#ifdef __SANITIZE_ADDRESS__
+	TRIAL(they_never_call_the_allocator),
+#endif
 	TRIAL(bad_input_installs_and_registers_nothing),
 	{ 0 },
 };
