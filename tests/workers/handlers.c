@@ -434,6 +434,12 @@ static void they_never_call_the_allocator(void)
 	terminate_from_aside(pid);
 	expect_tidy_end(pid, SIGTERM);
 	expect(stage->calls, 0);
+
+	/* The first process of a PID namespace leaves by another way. */
+	pid = start_container(prepare_and_count);
+	kill(stage->pid, SIGTERM);
+	expect_tidy_end(pid, EXITED(1));
+	expect(stage->calls, 0);
 }
 #endif
 
