@@ -125,12 +125,29 @@ static void forget_departed(struct census *census, int64_t now_ns)
 	census->count = kept;
 }
 
+/* A GPU that was not asked, or did not answer, is taken to list whom it did. */
+static void retire_listings(struct census *census, const struct snapshot *snapshot)
+{
+	struct gpu_set answered = { 0 };
+
+	for (unsigned int gpu = 0; gpu < snapshot->gpu_count; gpu++)
+		if (gpu_answered(&snapshot->gpus[gpu]))
+			gpu_set_add(&answered, gpu);
+	for (size_t i = 0; i < census->count; i++) {
+		struct tenant *tenant = &census->tenants[i];
+
+		tenant->former_gpus = tenant->gpus;
+		tenant->gpus = gpu_set_minus(tenant->gpus, answered);
+	}
+}
+
 bool census_update(struct census *census, const struct snapshot *snapshot)
 {
 	struct tenant previous = nobody;
-	bool caught_up = false;
+	bool learnt = false;
 
 	census->starved = false;
+	retire_listings(census, snapshot);
 	for (unsigned int i = 0; i < snapshot->usage_count; i++) {
 		const struct usage *usage = &snapshot->usages[i];
 		struct tenant *tenant = find(census, usage->pid);
@@ -147,7 +164,10 @@ bool census_update(struct census *census, const struct snapshot *snapshot)
 			};
 		}
 		tenant->listed_ns = snapshot->taken_ns;
-		caught_up |= catch_up_on_crew(tenant);
+		learnt |= catch_up_on_crew(tenant);
+		learnt |= tenant->match == TENANT_KNOWN &&
+			  !gpu_set_has(tenant->former_gpus, usage->gpu);
+		gpu_set_add(&tenant->gpus, usage->gpu);
 		if (tenant->match != TENANT_UNMATCHED &&
 		    snapshot->taken_ns - tenant->checked_ns < RECHECK_NS)
 			continue;
@@ -156,7 +176,7 @@ bool census_update(struct census *census, const struct snapshot *snapshot)
 			previous = *tenant;
 	}
 	forget_departed(census, snapshot->taken_ns);
-	return caught_up || previous.match == TENANT_KNOWN;
+	return learnt || previous.match == TENANT_KNOWN;
 }
 
 bool census_is_certain(const struct census *census, const struct gpu *gpu,

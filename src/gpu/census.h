@@ -28,6 +28,7 @@ struct tenant {
 	struct process_ref ref;
 	struct process_list lineage; /* Itself and its ancestors when we first saw it. */
 	struct containers containers;
+	struct gpu_set gpus, former_gpus; /* Where it is listed, and was before the last update. */
 	struct crew crew;
 	bool crew_pending; /* It could not be read yet. */
 	bool vacated;	   /* The pid has been listed with no process behind it. */
@@ -47,7 +48,7 @@ struct census {
 void census_init(struct census *census);
 void census_clear(struct census *census);
 
-/* Takes in a new snapshot. Returns whether it learnt who a process is. */
+/* Takes in a new snapshot. Returns whether it learnt who a process is, or saw one come to a GPU. */
 bool census_update(struct census *census, const struct snapshot *snapshot);
 
 /* Never NULL. Valid until the next update. */

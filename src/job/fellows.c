@@ -7,6 +7,8 @@
 
 /* A program that uses the library keeps its context from the end of its lease until it exits. */
 #define LEAVING_NS (10 * SEC)
+/* Looks can be 2 ms apart, and with a long queue a reading of the board takes as long. */
+#define UNSETTLED_NS (500 * MSEC)
 
 void fellows_clear(struct fellows *fellows)
 {
@@ -43,18 +45,27 @@ static struct fellow *recall(const struct fellows *fellows, struct fellow fellow
 
 static struct fellow sighting_of(const struct scene *scene, const struct usage *usage)
 {
-	return (struct fellow){ census_find(scene->census, usage->pid)->ref, usage->gpu,
-				scene->snapshot->taken_ns };
+	return (struct fellow){ .ref = census_find(scene->census, usage->pid)->ref,
+				.gpu = usage->gpu,
+				.seen_ns = scene->snapshot->taken_ns };
 }
 
-void fellows_remember(struct fellows *fellows, const struct scene *scene, const struct usage *usage)
+static void remember(struct fellows *fellows, struct fellow fellow)
 {
-	struct fellow fellow = sighting_of(scene, usage);
 	struct fellow *slot =
 		recall(fellows, fellow) ?: array_push(&fellows->lately, &fellows->count);
 
 	if (slot)
 		*slot = fellow;
+}
+
+void fellows_remember_guest(struct fellows *fellows, const struct scene *scene,
+			    const struct usage *usage)
+{
+	struct fellow guest = sighting_of(scene, usage);
+
+	guest.unsettled = true;
+	remember(fellows, guest);
 }
 
 enum fellowship fellows_judge(struct fellows *fellows, const struct scene *scene,
@@ -74,10 +85,17 @@ enum fellowship fellows_judge(struct fellows *fellows, const struct scene *scene
 	}
 	if (tenant->match != TENANT_KNOWN)
 		return closest;
-	if (shares && closest == FELLOW_SURELY)
-		fellows_remember(fellows, scene, usage);
-	if (recall(fellows, sighting_of(scene, usage)))
+	if (shares && closest == FELLOW_SURELY) {
+		remember(fellows, sighting_of(scene, usage));
 		return FELLOW_SURELY;
+	}
+
+	struct fellow *leaving = recall(fellows, sighting_of(scene, usage));
+
+	if (leaving) {
+		leaving->unsettled = true;
+		return FELLOW_SURELY;
+	}
 	/* One that has ended since the sample may have given up its share as well. */
 	if (shares && closest == FELLOW_NOT && !process_running(tenant->ref))
 		return FELLOW_PERHAPS;
@@ -101,16 +119,14 @@ static bool has_changed(const struct state *state, const struct posting *posting
 	return fd < 0;
 }
 
-/* Nothing on the GPU tells of the end of a run in our lease, if its processes stay. */
-static bool inner_run_has_changed(const struct board *board, const struct state *state,
-				  const struct claim *own)
+static bool unsettled_are_due(struct fellows *fellows, int64_t now_ns)
 {
-	const struct posting *ours = board_find_lease(board, own->id);
-
-	board_foreach(posting, board)
-		if (ours && board_draws_from(board, &posting->claim, ours) &&
-		    has_changed(state, posting))
+	for (size_t i = 0; now_ns >= fellows->due_ns && i < fellows->count; i++) {
+		if (fellows->lately[i].unsettled) {
+			fellows->due_ns = now_ns + UNSETTLED_NS;
 			return true;
+		}
+	}
 	return false;
 }
 
@@ -121,12 +137,14 @@ bool fellows_have_news(struct fellows *fellows, const struct scene *scene,
 	struct fellows before = *fellows;
 
 	forget_departed(fellows, scene->snapshot->taken_ns);
-	if (fellows->count && inner_run_has_changed(scene->board, state, own))
-		return true;
+
+	bool due = unsettled_are_due(fellows, scene->snapshot->taken_ns) ||
+		   fellows->count != before.count;
+
 	if (!claim_admits_fellows(own) && !fellows_next_share(scene->board, own))
-		return false;
+		return due;
 	fellows->digest = digest_of(scene->snapshot, own->gpus);
-	if (fellows->digest != before.digest || fellows->count != before.count)
+	if (due || fellows->digest != before.digest)
 		return true;
 	board_foreach(posting, scene->board)
 		if (claim_is_share(&posting->claim) &&

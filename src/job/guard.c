@@ -82,13 +82,17 @@ static bool draws_from_us(const struct guard *guard, const struct scene *scene,
 	       board_draws_from(scene->board, &its->claim, ours);
 }
 
+static enum kinship descent_of(const struct guard *guard, const struct scene *scene,
+			       const struct usage *usage)
+{
+	return family_judge(guard->family, scene->census, &scene->snapshot->gpus[usage->gpu],
+			    usage->pid);
+}
+
 enum kinship guard_kinship(const struct guard *guard, const struct scene *scene,
 			   const struct usage *usage)
 {
-	if (draws_from_us(guard, scene, usage))
-		return KIN_OWN;
-	return family_judge(guard->family, scene->census, &scene->snapshot->gpus[usage->gpu],
-			    usage->pid);
+	return draws_from_us(guard, scene, usage) ? KIN_OWN : descent_of(guard, scene, usage);
 }
 
 /* A nested run shares its GPUs with the outer job and what that tolerates, not with siblings. */
@@ -133,8 +137,9 @@ static void judge_usage(struct guard *guard, const struct scene *scene, const st
 	    !usage_is_a_window(scene->snapshot, usage) &&
 	    !guard_is_delegated(guard, scene, usage->pid))
 		visits_sight(guard, scene, EVENT_STRAY, usage);
-	if (leased && draws_from_us(guard, scene, usage))
-		fellows_remember(&guard->fellows, scene, usage);
+	if (leased && draws_from_us(guard, scene, usage) &&
+	    descent_of(guard, scene, usage) != KIN_OWN)
+		fellows_remember_guest(&guard->fellows, scene, usage);
 	if (!leased || kin == KIN_OWN)
 		return;
 
