@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 
 # Room for a sampler that was down early on, a worker's pidfd, and pages that are touched late.
+# Also for glibc's cache of freed blocks, which fills slowly. To rule that out, set
+# GLIBC_TUNABLES=glibc.malloc.tcache_count=0.
 SLACK = {"descriptors": 4, "mappings": 4, "tasks": 2, "KiB": 256}
 PARTS = 6
 
