@@ -88,3 +88,8 @@ def set_limits(machine, *lines):
     path.with_suffix(".new").chmod(0o644)
     path.with_suffix(".new").rename(path)
     return str(path)
+
+
+def inside(machine, gpu=0):
+    """What makes a run that the test starts draw from the lease on that GPU."""
+    return {"env": {"GPUDIBS_LEASE_ID": machine.status()["gpus"][gpu]["leases"][0]["id"]}}

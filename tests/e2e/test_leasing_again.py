@@ -2,6 +2,7 @@
 
 import pytest
 from harness import tell, wait_for
+from queueing import inside
 
 CUDA = """
         def enter(ordinal):
@@ -9,10 +10,6 @@ CUDA = """
             assert cuda.cuInit(0) == 0
             assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), ordinal) == 0
 """
-
-
-def name_the_lease(machine):
-    return {"GPUDIBS_LEASE_ID": machine.status()["gpus"][0]["leases"][0]["id"]}
 
 
 def intrude(machine, outer):
@@ -47,7 +44,7 @@ def test_its_time_to_leave_counts_from_its_last_lease(python, share):
         time.sleep(3.5)
         pause("after")
     """
-    script = scripts.start(source, env=None if share else name_the_lease(scripts))
+    script = scripts.start(source, **({} if share else inside(scripts)))
     intruders = []
     for word in "first", "between":
         script.await_text(word)
@@ -70,7 +67,7 @@ def test_it_may_come_from_another_gpu(python):
             enter(0)
             pause("inside")
     """
-    script = scripts.start(source, env=name_the_lease(scripts)).await_text("elsewhere")
+    script = scripts.start(source, **inside(scripts)).await_text("elsewhere")
     intruders = [intrude(scripts, outer)]
     tell(script)
     script.await_text("inside")

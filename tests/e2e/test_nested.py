@@ -11,6 +11,7 @@ from queueing import (
     await_grant,
     enqueue,
     indices,
+    inside,
     is_granted,
     try_once,
 )
@@ -128,11 +129,6 @@ def test_a_lease_that_outlives_the_middle_one_keeps_its_gpu_from_its_uncles(simu
     uncle = machine.guard("--", *HOLD, **inside).await_text("waiting for")
     survivor.finish()
     await_grant(uncle)
-
-
-def inside(machine, gpu=0):
-    """What makes a run that the test starts draw from the lease on that GPU."""
-    return {"env": {"GPUDIBS_LEASE_ID": machine.status()["gpus"][gpu]["leases"][0]["id"]}}
 
 
 def test_the_gpu_that_the_outer_job_is_on_is_granted_last(simulate):
