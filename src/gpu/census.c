@@ -63,6 +63,12 @@ static struct process_list outsiders_above(const struct tenant *tenant)
 		       : (struct process_list){ 0 };
 }
 
+/* @r and @process: what process_read() gave. */
+static bool is_gone(int r, const struct process *process)
+{
+	return r == -ESRCH || (r == 0 && (process->ended || process->leaving));
+}
+
 /* Processes on GPUs are mostly kin, so much of what was just read of @previous holds again. */
 static bool identify(struct census *census, const struct gpu *gpu, const struct tenant *previous,
 		     struct tenant *tenant)
@@ -70,10 +76,9 @@ static bool identify(struct census *census, const struct gpu *gpu, const struct 
 	struct process_list lineage;
 	struct process process;
 	int r = process_read(tenant->pid, &process);
-	bool gone = r == -ESRCH || (r == 0 && (process.ended || process.leaving));
 
 	tenant->vacated |= r == -ESRCH;
-	tenant->gone_ns = gone ? tenant->gone_ns ?: tenant->checked_ns : 0;
+	tenant->gone_ns = is_gone(r, &process) ? tenant->gone_ns ?: tenant->checked_ns : 0;
 	if (r == -EACCES && tenant->match == TENANT_UNMATCHED && !tenant->vacated &&
 	    !census_is_foreign(census, gpu))
 		tenant->match = TENANT_HIDDEN;
@@ -184,4 +189,12 @@ bool census_is_certain(const struct census *census, const struct gpu *gpu,
 {
 	return tenant->match == TENANT_KNOWN && !census_is_foreign(census, gpu) &&
 	       nodes_held_by(gpu, tenant->pid) != 0;
+}
+
+bool tenant_has_died(const struct tenant *tenant)
+{
+	struct process process;
+
+	return tenant->match == TENANT_KNOWN &&
+	       is_gone(process_read_ref(tenant->ref, &process), &process);
 }

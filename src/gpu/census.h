@@ -64,6 +64,9 @@ static inline bool census_is_foreign(const struct census *census, const struct g
 bool census_is_certain(const struct census *census, const struct gpu *gpu,
 		       const struct tenant *tenant);
 
+/* Asks /proc afresh. False if we never knew it, or cannot tell. */
+bool tenant_has_died(const struct tenant *tenant);
+
 static inline bool tenant_descends_from(const struct tenant *tenant, struct process_ref ancestor)
 {
 	return process_list_has(&tenant->lineage, ancestor);

@@ -89,6 +89,16 @@ static void weigh_load(struct guard *guard, const struct scene *scene, struct vi
 		report(guard, scene, visit, usage, false);
 }
 
+/*
+ * What a process was judged by may go with it, such as a share or a display server, while the
+ * driver still lists it. Only a doubt about it can be settled then.
+ */
+static bool is_settled(const struct scene *scene, const struct visit *visit)
+{
+	return !visit->overdraft && visit->kind != EVENT_UNATTRIBUTED &&
+	       tenant_has_died(census_find(scene->census, visit->pid));
+}
+
 /* Begins one if there is none. */
 static struct visit *find_visit(struct guard *guard, const struct scene *scene,
 				enum event_kind kind, const struct usage *usage, bool overdraft)
@@ -96,8 +106,9 @@ static struct visit *find_visit(struct guard *guard, const struct scene *scene,
 	for (size_t i = 0; i < guard->visit_count; i++) {
 		struct visit *visit = &guard->visits[i];
 
-		if (visit->kind == kind && visit->gpu == usage->gpu && visit->pid == usage->pid &&
-		    visit->overdraft == overdraft)
+		if (visit->gpu == usage->gpu && visit->pid == usage->pid &&
+		    visit->overdraft == overdraft &&
+		    (visit->kind == kind || is_settled(scene, visit)))
 			return visit;
 	}
 
@@ -156,7 +167,7 @@ void visits_sight(struct guard *guard, const struct scene *scene, enum event_kin
 		return;
 	visit->last_ns = scene->snapshot->taken_ns;
 	if (!visit->reported && !is_in_doubt(guard, scene, visit, usage))
-		report(guard, scene, visit, usage, kind == EVENT_TOLERATED);
+		report(guard, scene, visit, usage, visit->kind == EVENT_TOLERATED);
 	prolong(visit, usage->memory_bytes);
 	if (visit->load_matters)
 		weigh_load(guard, scene, visit, usage);
