@@ -32,7 +32,7 @@ int pulse_await(int dir_fd, const char *name, struct stat *ret_stat);
 /* Opens the pipe for writing, if it is @owner's and has no other name. */
 int pulse_reach(int dir_fd, const char *name, uid_t owner);
 
-/* Leaves @word there for the owner. To everyone else the claim is gone from then on. */
+/* Leaves @word there for the owner. To everyone else the claim is gone while that is unread. */
 int pulse_tell(int fd, const char *word);
 
 /* Puts such a word in @buffer, which is left as it is if there is none. */

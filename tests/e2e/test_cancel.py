@@ -5,7 +5,7 @@ import os
 import re
 import signal
 
-from harness import ALICE, BOB, as_user, needs_root, wait_for
+from harness import ALICE, BOB, PATIENCE_S, as_user, needs_root, wait_for
 from queueing import NOT_GRANTED, assert_refused, enqueue, queued
 from reserving import release, start_reserve
 
@@ -19,8 +19,11 @@ def test_waiters_are_cancelled_by_their_owner_or_root_and_told_by_whom(simulate)
     apart = enqueue(machine, prefix=("unshare", "--pid", "--fork", "--mount-proc"))
     stopped.send_signal(signal.SIGSTOP)
     assert "cancelled 2 waiters" in release(machine, "--queued", **as_user(ALICE)).err
+    # One that runs is seen again for a moment, between taking the word and leaving.
+    assert own.wait(PATIENCE_S) == NOT_GRANTED
     assert queued(machine) == [other.pid, None]
     assert release(machine, machine.status()["queue"][1]["id"]).returncode == 0
+    assert apart.wait(PATIENCE_S) == NOT_GRANTED
     assert "cancelled 1 waiter" in release(machine, "--queued").err
     assert holder.finish() == 0
     stopped.send_signal(signal.SIGCONT)

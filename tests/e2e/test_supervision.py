@@ -23,6 +23,7 @@ from supervised import (
     LISTENER,
     USE,
     await_end,
+    await_sleep,
     end_with_test,
     heard,
     in_pid_namespace,
@@ -263,6 +264,9 @@ def test_a_job_outlives_a_keeper_that_is_killed_before_it_is_outfitted(machine, 
 
 def test_a_start_that_failed_gives_125_however_late_the_front_learns_of_it(machine, tmp_path):
     front = hold_before_outfitting(machine, tmp_path / "calls")
+    # Until it has started the witness, it holds the job's end of the gate open.
+    witness_of(front)
+    await_sleep(front.pid)
     os.kill(front.pid, signal.SIGSTOP)
     os.kill(front.first, signal.SIGKILL)
     wait_for(lambda: not is_running(front.keeper), "the keeper's end")
