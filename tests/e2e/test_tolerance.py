@@ -55,10 +55,12 @@ def test_work_is_noticed_though_the_driver_names_the_job_in_every_other_sample(s
     assert outcome(job) == (0, "disturbed", ["tolerated"])
 
 
-def test_a_tolerated_process_may_work_up_to_ten_percent(simulate):
+# Beside a busy job it is named in every other sample, with twice its load.
+@pytest.mark.parametrize(("percent", "job"), [(10, ("--", "sleep", "1.5")), (5, BUSY_JOB)])
+def test_a_tolerated_process_may_work_up_to_ten_percent(simulate, percent, job):
     machine = simulate("1xh100")
-    machine.use("--gpu", 0, "--name", "monitor", "--util", 10)
-    assert outcome(machine.run("--nonblock", "--tolerate", "monitor", *BUSY_JOB)) == CLEAN
+    machine.use("--gpu", 0, "--name", "monitor", "--util", percent)
+    assert outcome(machine.run("--nonblock", "--tolerate", "monitor", *job)) == CLEAN
 
 
 def test_on_amd_a_busy_gpu_leaves_a_tolerated_process_in_doubt(simulate):
