@@ -348,7 +348,7 @@ bool scout_recognises(const struct scout *scout, pid_t pid)
 
 	if (entry && !entry->ended_ns)
 		return true;
-	if (process_read(pid, &process) < 0 || process.ended)
+	if (process_read(pid, &process) < 0 || (entry && process.ended))
 		return entry;
 
 	/* It is younger than our last look, or has the pid of one that died. */

@@ -19,6 +19,7 @@ struct segment {
 	ino_t inode;
 	off_t size_bytes; /* At the last look. */
 	bool judged;
+	bool maker_unheard; /* The pid in its name was nobody's, and news of the job may lag. */
 	enum tie tie;
 };
 

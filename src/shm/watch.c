@@ -61,10 +61,23 @@ void shm_watch_close(struct shm_watch *watch)
 	segments_close(&watch->segments);
 }
 
-static void find_newcomers(const struct shm_watch *watch)
+/* A worker may have come, made a segment and gone since we last heard of the job. */
+static void find_newcomers(struct shm_watch *watch)
 {
-	if (watch->job.catch_up)
-		watch->job.catch_up(watch->job.data);
+	struct segments *segments = &watch->segments;
+
+	if (!watch->job.catch_up)
+		return;
+	watch->job.catch_up(watch->job.data);
+	for (size_t i = 0; watch->any_maker_unheard && i < segments->count; i++) {
+		struct segment *segment = &segments->items[i];
+
+		if (segment->maker_unheard && segment->tie == TIE_NONE &&
+		    watch->job.includes(shm_maker_of(segment->name), watch->job.data))
+			segments_tie(segments, segment, TIE_NAME);
+		segment->maker_unheard = false;
+	}
+	watch->any_maker_unheard = false;
 }
 
 static enum tie tie_by_name(const struct shm_watch *watch, pid_t maker)
@@ -82,6 +95,8 @@ static void judge(struct shm_watch *watch, struct segment *segment, enum tie tie
 {
 	segments_tie(&watch->segments, segment,
 		     tie == TIE_NAME && watch->borrowed ? TIE_NONE : tie);
+	segment->maker_unheard = tie == TIE_NONE && !watch->borrowed && shm_maker_of(segment->name);
+	watch->any_maker_unheard |= segment->maker_unheard;
 	if (segment->tie == TIE_NONE && watch->job.catch_up) {
 		watch->sight_gap_ns = MSEC;
 		watch->sight_ns = earlier(watch->sight_ns, clock_now_ns());
@@ -302,6 +317,9 @@ void shm_watch_advance(struct shm_watch *watch, bool ready)
 		if (!watch->armed)
 			arm(watch);
 		shm_watch_glance(watch);
+		/* At once, before the number can pass to a process of the job. */
+		if (watch->any_maker_unheard)
+			find_newcomers(watch);
 		watch->rest_until_ns = pace_finish(&watch->pace, start_ns, ready ? MSEC / 4 : 0);
 		watch->look_ns = later(watch->rest_until_ns, next_look_ns(watch, now_ns));
 	}

@@ -21,6 +21,7 @@ struct shm_watch {
 
 	bool borrowed; /* Pids that we cannot see may be the same as the job's. */
 	bool armed;
+	bool any_maker_unheard;
 	int notify_fd, notify_id;
 	int64_t listed_stamp_ns; /* Without inotify: when the directory had last changed. */
 	int64_t stirred_ns, rest_until_ns, look_ns;

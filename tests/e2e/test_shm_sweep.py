@@ -270,16 +270,35 @@ def test_hostile_names_stay_inert(shm):
     assert job.report["events"]
 
 
-def test_it_works_without_inotify(shm):
+def without_inotify(shm):
     # The limit belongs to a user namespace that is made here.
     forbid = sh('echo 0 >/proc/sys/user/max_inotify_instances && exec "$0" "$@"')
     inside = "unshare", "--map-root-user", *forbid
     if shm.machine.call(*shm.enter(inside=inside), "true").returncode != 0:
         pytest.skip("this user may not make user namespaces")
-    job = shm.job(inside=inside)
+    return inside
+
+
+def test_it_works_without_inotify(shm):
+    job = shm.job(inside=without_inotify(shm))
     leak(shm, job)
     job.fork("fill(share(f'torch_{pid}_1_0', 100 * MIB))")
     assert job.await_event("worker_death")["cause"] == "shm_full"
+    job.exit()
+    assert shm.names() == set()
+
+
+@pytest.mark.parametrize("reaped", [False, True])
+def test_a_segment_that_is_seen_before_its_dead_maker_is_removed(shm, reaped):
+    """With no inotify, the keeper looks at /dev/shm before it hears of births."""
+    job = shm.job(*["--trace"] * reaped, inside=without_inotify(shm))
+    tied(shm, job, "nccl-first")
+    with held_up(keeper_of(job)):
+        worker = job.fork("make(f'torch_{pid}_1_0')")
+        await_end(worker)
+        job.do(f"os.waitpid({worker}, 0)" if reaped else "")
+        time.sleep(0.2)  # Until a look is due.
+    tied(shm, job, "nccl-last")
     job.exit()
     assert shm.names() == set()
 
