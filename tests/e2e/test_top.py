@@ -223,7 +223,7 @@ def test_a_hung_driver_leaves_keys_and_leases_alive(simulate):
     machine = simulate("1xh100")
     job = machine.hold("--note", "short")
     screen = Screen(machine)
-    screen.expect('"short"')
+    screen.expect('"short"', "H100")
     machine.fault("hang")
     job.end()
     screen.expect(r"STALE for \S+: the GPU driver", "H100", without='"short"')
