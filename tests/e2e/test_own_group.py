@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, child_named, stat_fields, wait_for
+from harness import PATIENCE_S, child_named, is_running, stat_fields, wait_for
 from supervised import LISTENER, await_end, await_sleep, await_stop, sh
 from terminals import BASH, CTRL_C, CTRL_Z, ECHOER, PROMPT, Shell, Terminal, script
 
@@ -77,7 +77,7 @@ def is_halted(pid):
 
 def suspend(shell, job):
     # Both anchor and keeper tell of a job that wants the terminal, and each word brings a SIGCONT.
-    for pid in job.anchor, job.keeper, job.front:
+    for pid in filter(is_running, (job.anchor, job.keeper, job.front)):
         await_sleep(pid)
     shell.type(CTRL_Z)
     shell.expect("Stopped")
