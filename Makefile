@@ -14,6 +14,7 @@
 #   make test-crowd        500 jobs of 8 users at once, with kills and stops; needs root and a quiet machine
 #   make test-faults       fail each allocation and system call of a run; FAULTS=all adds scenarios
 #   make test-soak         SOAK_MINUTES (20) of kills, stops, driver faults and jumps of the clock
+#   make test-jitter       the end-to-end tests with random pauses, which bring out races
 #   make test-kernel       end-to-end tests on Linux $(KERNEL), under QEMU; $(KERNEL_TESTS) picks fewer
 #   make test-integration  tests with PyTorch and the vendors' tools, which are large downloads
 #   make test-hardware     tests and measurements on the first real GPU, which must be idle
@@ -51,6 +52,7 @@ LIBRARY_PACKAGES = $(E2E_PACKAGES) python3-pip python3-venv g++ git make pkg-con
 PACKAGE_PACKAGES = python3-pytest python3-pytest-xdist python3-venv bubblewrap man-db pkg-config
 AARCH64_PACKAGES = cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
+JITTER_BUILD = build-jitter
 FUZZ_BUILD = build-fuzz
 AARCH64_BUILD = build-aarch64
 INTEGRATION_ENV = build-integration-env
@@ -75,9 +77,9 @@ MAKEFLAGS += --no-print-directory
 # The targets share one build directory, and apt's lock.
 .NOTPARALLEL:
 .PHONY: all install tarball wheel deb demo test test-unit test-e2e test-library test-docs \
-	test-packages test-aarch64 test-crowd test-faults test-soak test-kernel test-integration \
-	test-hardware hardware-bundle bench bench-mutex fuzzers fuzz fuzz-corpus lint lint-c \
-	lint-python lint-env format clean
+	test-packages test-aarch64 test-crowd test-faults test-soak test-jitter test-kernel \
+	test-integration test-hardware hardware-bundle bench bench-mutex fuzzers fuzz fuzz-corpus \
+	lint lint-c lint-python lint-env format clean
 
 all:
 	@scripts/packages $(BUILD_PACKAGES)
@@ -139,6 +141,14 @@ test-soak: all
 	@scripts/packages $(E2E_PACKAGES)
 	$(COMPILE) --target soak-clock
 	$(WITH_BUILD) $(PYTHON) -m pytest -rfEsP tests/soak $(PYTEST_FLAGS)
+
+test-jitter:
+	@scripts/packages $(BUILD_PACKAGES)
+	mkdir -p $(JITTER_BUILD)
+	$(CC) -O2 -fPIC -D_GNU_SOURCE -c tests/jitter/jitter.c -o $(JITTER_BUILD)/jitter.o
+	wraps=$$(nm $(JITTER_BUILD)/jitter.o | sed -n 's/.* __wrap_/-Wl,--wrap=/p' | xargs) && \
+		LDFLAGS="$(abspath $(JITTER_BUILD))/jitter.o $$wraps" $(MAKE) all BUILD=$(JITTER_BUILD)
+	PYTEST_PLUGINS=pauses PYTHONPATH=tests/jitter $(MAKE) test-e2e BUILD=$(JITTER_BUILD)
 
 # Collecting the tests here leaves their byte code, which the guest would be slow to make.
 # Those of tests/kernel run the machine out of memory, so they get one to themselves.
