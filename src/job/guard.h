@@ -21,6 +21,7 @@ struct visit {
 	struct event *event; /* In the record, if it had room. */
 
 	/* For a tolerated process. */
+	unsigned int usage_kinds;
 	bool load_matters;
 	struct load load;
 

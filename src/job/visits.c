@@ -91,10 +91,13 @@ static void weigh_load(struct guard *guard, const struct scene *scene, struct vi
 
 /*
  * What a process was judged by may go with it, such as a share or a display server, while the
- * driver still lists it. Only a doubt about it can be settled then.
+ * driver still lists it. All that is news then is the end of a doubt, or use of a new kind.
  */
-static bool is_settled(const struct scene *scene, const struct visit *visit)
+static bool is_settled(const struct scene *scene, const struct visit *visit,
+		       const struct usage *usage)
 {
+	if (visit->kind == EVENT_TOLERATED && usage->kinds & ~visit->usage_kinds)
+		return false;
 	return !visit->overdraft && visit->kind != EVENT_UNATTRIBUTED &&
 	       tenant_has_died(census_find(scene->census, visit->pid));
 }
@@ -108,7 +111,7 @@ static struct visit *find_visit(struct guard *guard, const struct scene *scene,
 
 		if (visit->gpu == usage->gpu && visit->pid == usage->pid &&
 		    visit->overdraft == overdraft &&
-		    (visit->kind == kind || is_settled(scene, visit)))
+		    (visit->kind == kind || is_settled(scene, visit, usage)))
 			return visit;
 	}
 
@@ -166,6 +169,7 @@ void visits_sight(struct guard *guard, const struct scene *scene, enum event_kin
 	if (!visit)
 		return;
 	visit->last_ns = scene->snapshot->taken_ns;
+	visit->usage_kinds |= usage->kinds;
 	if (!visit->reported && !is_in_doubt(guard, scene, visit, usage))
 		report(guard, scene, visit, usage, visit->kind == EVENT_TOLERATED);
 	prolong(visit, usage->memory_bytes);

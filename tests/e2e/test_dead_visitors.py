@@ -4,7 +4,7 @@ import pytest
 from guarding import obedient, spawn
 from harness import tell, wait_for
 from queueing import inside
-from supervised import USE, await_end
+from supervised import USE, await_end, held_up, keeper_of
 
 VISITS = "intruder", "stray", "tolerated", "unattributed"
 TASK = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_PROCID": "0"}
@@ -96,3 +96,13 @@ def test_a_window_that_lives_on_without_its_display_server_intrudes(simulate):
     server, window = log_in(machine, job)
     server.end()
     assert job.await_event("intruder")["pid"] == window.pid
+
+
+def test_a_window_that_computed_and_died_between_two_looks_has_intruded(simulate):
+    machine = simulate("1xh100", "--fault", "slow-teardown:1h")
+    job = whole(machine)
+    _, window = log_in(machine, job)
+    with held_up(keeper_of(job)):
+        machine.use("--gpu", 0, "--as-pid", window.pid).end()
+        window.end()
+    assert ("intruder", window.pid) in findings(job)
