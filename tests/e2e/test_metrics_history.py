@@ -101,6 +101,22 @@ def test_each_line_counts_once_whatever_happens_to_the_files(machine, current):
     assert count() == 8
 
 
+@pytest.mark.parametrize("seen_empty", [False, True])
+def test_a_run_that_is_written_down_late_counts_though_it_begins_a_file(
+    machine, current, seen_empty
+):
+    exporter = Exporter(machine)
+    exporter.fresh()
+    append(current, line())
+    assert exporter.fresh()("runs_total", verdict="clean") == 1
+    current.rename(current.with_name("runs.old.jsonl"))
+    if seen_empty:
+        append(current, "")
+        exporter.fresh()
+    append(current, line(ago_s=30))
+    assert exporter.fresh()("runs_total", verdict="clean") == 2
+
+
 def test_old_lines_are_not_read_again(machine, current):
     append(current, line(ago_s=10) * 2000)
     exporter = Exporter(machine)
