@@ -10,6 +10,7 @@ import pytest
 from harness import PATIENCE_S, wait_for
 from supervised import (
     LISTENER,
+    await_sleep,
     await_stop,
     await_taken,
     heard,
@@ -222,6 +223,7 @@ def test_the_front_stops_and_goes_on_with_the_job(machine, stopped, continued):
         os.kill(targets[stopped], SIGSTOP)
         await_stop(front.pid, front.job)
         await_taken(keeper_of(front))
+        await_sleep(keeper_of(front))  # Or it may learn of the job's going on, and of no stop.
         os.kill(targets[continued], SIGCONT)
         wait_for(lambda: not is_stopped(front.pid) and not is_stopped(front.job), "both to go on")
         settle(front)
