@@ -1,6 +1,7 @@
 #include "shm/complaint.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -26,11 +27,16 @@ void complaint_lodge(uint64_t wanted_bytes)
 {
 	char path[sizeof(SHM_PATH "/" PREFIX "-") + DIGITS_MAX + DIGITS_MAX] = SHM_PATH "/" PREFIX;
 	char *end = put_number(path + strlen(path), (uint64_t)getpid());
+	sigset_t all, before;
 
 	*end = '-';
 	put_number(end + 1, wanted_bytes);
+	/* The file wakes a watchdog, whose owner may well end all its workers at once. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
 	if (mknod(path, S_IFREG | 0600, 0) == 0)
 		unlink(path);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 bool complaint_parse(const char *name, struct complaint *ret)

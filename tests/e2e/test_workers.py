@@ -59,11 +59,11 @@ ENABLE, CRASH = "faulthandler.enable()", "signal.raise_signal(signal.SIGSEGV)"
 CATCH, TERM = "signal.signal(15, lambda *_: print('caught'))", "signal.raise_signal(15)"
 
 
-def python_worker(shm, prefix, *steps):
+def python_worker(shm, prefix, *steps, under=()):
     library = next(prefix.glob("**/libgpudibs.so"))
     variables = [f"{name}={value}" for name, value in loading_stand_ins(shm.machine.env).items()]
     return shm.machine.call(
-        *shm.enter(), "env", *variables, *python(PYTHON_WORKER, library, *steps)
+        *shm.enter(), *under, "env", *variables, *python(PYTHON_WORKER, library, *steps)
     )
 
 
@@ -80,3 +80,11 @@ def test_a_python_handler_for_term_runs_only_if_it_is_set_last(shm, prefix):
     assert (result.returncode, result.out, shm.names()) == (-signal.SIGTERM, "", set())
     result = python_worker(shm, prefix, "install", CATCH, TERM)
     assert (result.returncode, result.out) == (0, "caught\n")
+
+
+def test_a_worker_that_is_ended_as_it_complains_of_no_room_leaves_no_file(shm, prefix):
+    strace = "strace", "-e", "trace=/mknod", "-e", "inject=/mknod:signal=SIGTERM"
+    create = "library.gpudibs_shm_create(ctypes.c_size_t(100 << 20), 0, (ctypes.c_void_p * 1)())"
+    result = python_worker(shm, prefix, create, under=strace)
+    assert "gpudibs-no-room-" in result.err
+    assert (result.returncode, shm.names()) == (-signal.SIGTERM, set())
