@@ -11,7 +11,7 @@ from supervised import LISTENER, USE, await_end, await_stop, end_with_test, is_s
 from terminals import CTRL_BACKSLASH, CTRL_C, CTRL_Z, ECHOER, Shell, Terminal, script
 
 GRANT = r"gpudibs: got GPU 0 \(NVIDIA H100 80GB HBM3\), lease \w+\r\n"
-VERDICT = r"gpudibs: verdict: clean \(GPU 0, \w+\)\r\n"
+VERDICT = r"gpudibs: verdict: clean \(GPU 0, [\w.]+\)\r\n"
 
 
 @pytest.fixture
