@@ -31,7 +31,10 @@ void complaint_lodge(uint64_t wanted_bytes)
 
 	*end = '-';
 	put_number(end + 1, wanted_bytes);
-	/* The file wakes a watchdog, whose owner may well end all its workers at once. */
+	/*
+	 * The file wakes a watchdog, whose owner may well end all its workers at once. Should
+	 * another thread take that signal, the file stays until the next reclaim.
+	 */
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
 	if (mknod(path, S_IFREG | 0600, 0) == 0)
