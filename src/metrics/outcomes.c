@@ -1,7 +1,5 @@
 #include "metrics/outcomes.h"
 
-#include <fcntl.h>
-
 #include "base/array.h"
 #include "base/file.h"
 #include "history/folders.h"
@@ -14,8 +12,7 @@ struct bookmark {
 	ino_t inode;
 	char head[64];
 	off_t offset;
-	bool found;  /* In this look. */
-	bool newest; /* It was the current file, and nothing of a later one has been read. */
+	bool found; /* In this look. */
 };
 
 /*
@@ -70,11 +67,12 @@ static bool take_line(struct outcomes *outcomes, struct tidemark *tide, bool app
 
 /* From the last whole line backwards, so that old ones are never parsed. */
 static int read_news(struct outcomes *outcomes, struct tidemark *tide, struct bookmark *mark,
-		     int fd, off_t size, bool appended)
+		     int fd, off_t size)
 {
 	scoped_free char *text = malloc((size_t)(size - mark->offset));
 	ssize_t got = text ? pread(fd, text, (size_t)(size - mark->offset), mark->offset) : -1;
 	const char *end = got > 0 ? memrchr(text, '\n', (size_t)got) : NULL;
+	bool appended = mark->offset > 0;
 
 	if (!end)
 		return got < 0 ? -errno : 0;
@@ -124,25 +122,8 @@ static struct tidemark *tidemark_of(struct outcomes *outcomes, uid_t uid)
 	return tide;
 }
 
-/* The bookmark of the folder's previous file, if that was the current one when we last read. */
-static struct bookmark *just_rotated(struct outcomes *outcomes, const struct folders *folder)
+static int follow(struct outcomes *outcomes, const struct folders *folder, const char *name)
 {
-	struct stat file;
-
-	if (fstatat(folder->fd, HISTORY_PREVIOUS, &file, AT_SYMLINK_NOFOLLOW) < 0)
-		return NULL;
-	for (size_t i = 0; i < outcomes->bookmark_count; i++) {
-		struct bookmark *mark = &outcomes->bookmarks[i];
-
-		if (mark->newest && mark->uid == folder->uid && mark->inode == file.st_ino)
-			return mark;
-	}
-	return NULL;
-}
-
-static int follow(struct outcomes *outcomes, const struct folders *folder, bool current)
-{
-	const char *name = current ? HISTORY_CURRENT : HISTORY_PREVIOUS;
 	struct stat file = { 0 };
 	scoped_fd int fd = file_open_untrusted(folder->fd, name, O_RDONLY, S_IFREG, &file);
 
@@ -158,19 +139,7 @@ static int follow(struct outcomes *outcomes, const struct folders *folder, bool 
 	if (!tide || !mark)
 		return -ENOMEM;
 	mark->found = true;
-	if (file.st_size <= mark->offset)
-		return 0;
-
-	/* Runs are not written down in the order of their ends, so the tidemark would miss some. */
-	struct bookmark *before = current && !mark->offset ? just_rotated(outcomes, folder) : NULL;
-	int r = read_news(outcomes, tide, mark, fd, file.st_size, mark->offset || before);
-
-	if (current && mark->offset) {
-		mark->newest = true;
-		if (before)
-			before->newest = false;
-	}
-	return r;
+	return file.st_size > mark->offset ? read_news(outcomes, tide, mark, fd, file.st_size) : 0;
 }
 
 static void end_look(struct outcomes *outcomes)
@@ -201,8 +170,8 @@ int outcomes_look(struct outcomes *outcomes, struct error *error)
 		return r;
 	/* In this order, a file that is rotated meanwhile is met twice, and not missed. */
 	while ((r = folders_next(&folders)) > 0) {
-		skipped += follow(outcomes, &folders, true) < 0;
-		skipped += follow(outcomes, &folders, false) < 0;
+		skipped += follow(outcomes, &folders, HISTORY_CURRENT) < 0;
+		skipped += follow(outcomes, &folders, HISTORY_PREVIOUS) < 0;
 	}
 	outcomes->skipped_files = skipped + folders.strange_count;
 	end_look(outcomes);
