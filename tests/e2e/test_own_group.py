@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE_S, child_named, is_running, stat_fields, wait_for
-from supervised import LISTENER, await_end, await_sleep, await_stop, sh
+from supervised import LISTENER, await_end, await_sleep, await_stop, end_with_test, sh
 from terminals import BASH, CTRL_C, CTRL_Z, ECHOER, PROMPT, Shell, Terminal, script
 
 TIMEOUT = "timeout", "1000"
@@ -160,6 +160,9 @@ def test_ctrl_c_and_a_signal_to_the_shells_job_reach_each_process_once(machine, 
         'print("heard", number, flush=True)', 'os.write(1, b"heard %d\\n" % number)'
     )
     job = launch(shell, *script(machine, SETPGRP + listener), suffix=suffix)
+    # They block the hang-up that ends the other tests' jobs.
+    for pid in job.pid, int(Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text()):
+        end_with_test(machine, pid)
 
     def next_heard():
         return [int(shell.expect(r"heard (\d+)\r")[1]) for _ in range(2)]
