@@ -153,6 +153,16 @@ int64_t anchor_follow(struct anchor *anchor)
 	return clock_after(between(LOOK_MIN_NS, age_ns / LOOK_AGE_DIVISOR, LOOK_MAX_NS));
 }
 
+bool anchor_take_request(struct anchor *anchor, int signal, pid_t sender)
+{
+	if (!anchor->pid || sender != anchor->pid || signal != SIGNAL_WANTS_TERMINAL)
+		return false;
+	(void)anchor_follow(anchor);
+	if (anchor->record->anchored)
+		(void)grant_terminal(anchor, true);
+	return true;
+}
+
 bool anchor_absorb(struct anchor *anchor, int signal, pid_t sender)
 {
 	/* After fg, the job must have the terminal before it has the SIGCONT. */
@@ -162,14 +172,8 @@ bool anchor_absorb(struct anchor *anchor, int signal, pid_t sender)
 	/* From the kernel, for another command of our pipeline. */
 	if (sender == 0 && asks_for_terminal(signal))
 		return grant_terminal(anchor, false);
-	if (sender != anchor->pid)
-		return false;
 	/* The job has had it. Once the job has ended, it is for the keeper. */
-	if (signal != SIGNAL_WANTS_TERMINAL)
-		return !anchor->record->ended_ns;
-	if (anchor->record->anchored)
-		(void)grant_terminal(anchor, true);
-	return true;
+	return sender == anchor->pid && !anchor->record->ended_ns;
 }
 
 void anchor_mirror_stop(struct anchor *anchor, int signal)

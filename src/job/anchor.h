@@ -26,6 +26,12 @@ bool anchor_close(struct anchor *anchor);
 /* Catches up with the job's group and with the terminal. Returns when to call again. */
 int64_t anchor_follow(struct anchor *anchor);
 
+/*
+ * Returns whether @signal was the anchor's word that the job wants the terminal. Call it before any
+ * wait: the answer is a SIGCONT, and a late one could undo a Ctrl-Z.
+ */
+bool anchor_take_request(struct anchor *anchor, int signal, pid_t sender);
+
 /* Returns whether a @signal that we have just read is dealt with, and not to be passed on. */
 bool anchor_absorb(struct anchor *anchor, int signal, pid_t sender);
 

@@ -115,7 +115,8 @@ static void hear_signals(struct front *front)
 	     count < NSIG && (signal = signals_read(front->signals_fd, &sender)); count++) {
 		if (signal == SIGCHLD)
 			reap(front);
-		else if (sender != getpid() && sender != front->keeper)
+		else if (sender != getpid() && sender != front->keeper &&
+			 !anchor_take_request(&front->anchor, signal, sender))
 			pass_on(front, signal, sender);
 	}
 }

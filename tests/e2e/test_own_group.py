@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE_S, child_named, is_running, stat_fields, wait_for
-from supervised import LISTENER, await_end, await_sleep, await_stop, end_with_test, sh
+from supervised import (
+    LISTENER,
+    await_end,
+    await_sleep,
+    await_stop,
+    await_taken,
+    end_with_test,
+    held_up,
+    sh,
+)
 from terminals import BASH, CTRL_C, CTRL_Z, ECHOER, PROMPT, Shell, Terminal, script
 
 TIMEOUT = "timeout", "1000"
@@ -253,3 +262,16 @@ def test_it_keeps_the_terminal_when_the_keeper_is_killed(machine, echoer):
     shell.type("\x04")
     assert "left behind" not in shell.expect("verdict").string
     assert shell.last_status() == 5
+
+
+def test_a_slow_witness_does_not_delay_the_terminal_until_it_undoes_ctrl_z(machine):
+    shell = Shell(machine)
+    job = launch(shell, *script(machine, SETPGRP + ECHO), suffix="| cat")
+    open_gate(machine)
+    converse(shell)
+    witness = child_named(job.front, "signal-witness")
+    with held_up(witness):
+        # As the kernel tells the anchor, whose word may come second to the keeper's.
+        os.kill(job.anchor, signal.SIGTTIN)
+        await_taken(job.anchor)
+        suspend(shell, job)
