@@ -208,7 +208,10 @@ def test_a_manager_can_suspend_and_resume_every_pid(machine, order, lease):
         await_stop(*everyone)
         for pid in everyone:
             os.kill(pid, SIGCONT)
-        settle(front)
+        # The keeper continues the front until that has answered its news of the job's stop.
+        # The news comes before the first mark, and the answer before the third.
+        for _ in range(3):
+            settle(front)
         wait_for(lambda: not any(map(is_stopped, everyone)), "all to go on")
     front.send_signal(SIGRTMAX)
     assert front.finish() == 0
