@@ -34,7 +34,7 @@ static bool hears_us(int fd)
 
 	if (prctl(PR_GET_NAME, name) < 0 || prctl(PR_SET_NAME, name) < 0)
 		return false;
-	while (connector_read(fd, &notice) == 0)
+	for (int i = 0; i < CONNECTOR_BACKLOG_MAX && connector_read(fd, &notice) == 0; i++)
 		if (notice.kind == NOTICE_NAME && notice.pid == getpid() &&
 		    strcmp(notice.name, name) == 0)
 			return true;
@@ -72,7 +72,7 @@ int64_t connector_patience_ns(int fd)
 	return bytes * STORM_NS_PER_BYTE;
 }
 
-/* Returns false for what we have no use for, which is most news of threads. */
+/* Returns false for noise. */
 static bool translate(const struct proc_event *event, struct notice *ret)
 {
 	const typeof(event->event_data) *data = &event->event_data;
@@ -105,18 +105,17 @@ static bool translate(const struct proc_event *event, struct notice *ret)
 
 int connector_read(int fd, struct notice *ret)
 {
-	for (;;) {
-		char message[PAYLOAD_AT + sizeof(struct proc_event)] = "";
-		struct sockaddr_nl sender = { 0 };
-		struct proc_event event;
+	char message[PAYLOAD_AT + sizeof(struct proc_event)] = "";
+	struct sockaddr_nl sender = { 0 };
+	struct proc_event event;
 
-		if (recvfrom(fd, message, sizeof(message), 0, (struct sockaddr *)&sender,
-			     &(socklen_t){ sizeof(sender) }) < 0) {
-			*ret = (struct notice){ .kind = NOTICE_GAP };
-			return errno == ENOBUFS ? 0 : -EAGAIN;
-		}
-		memcpy(&event, message + PAYLOAD_AT, sizeof(event));
-		if (sender.nl_pid == 0 && translate(&event, ret))
-			return 0;
+	if (recvfrom(fd, message, sizeof(message), 0, (struct sockaddr *)&sender,
+		     &(socklen_t){ sizeof(sender) }) < 0) {
+		*ret = (struct notice){ .kind = NOTICE_GAP };
+		return errno == ENOBUFS ? 0 : -EAGAIN;
 	}
+	memcpy(&event, message + PAYLOAD_AT, sizeof(event));
+	if (sender.nl_pid != 0 || !translate(&event, ret))
+		*ret = (struct notice){ .kind = NOTICE_NOISE };
+	return 0;
 }

@@ -3,6 +3,9 @@
 
 #include "proc/notice.h"
 
+/* More than the buffer holds. A reader that the machine outruns has to stop somewhere. */
+#define CONNECTOR_BACKLOG_MAX 16384
+
 /* Fails unless news really arrives, and with our pids. */
 int connector_open(void);
 void connector_close(int *fd);
@@ -10,5 +13,5 @@ void connector_close(int *fd);
 /* How long the news of a busy machine can be left unread before some is lost. */
 int64_t connector_patience_ns(int fd);
 
-/* Returns 0 or -EAGAIN. */
+/* Reads one message. Returns 0 or -EAGAIN. */
 int connector_read(int fd, struct notice *ret);

@@ -18,7 +18,8 @@ enum notice_kind {
 	NOTICE_NAME, /* Empty after an exec, whose name has to be looked up. */
 	NOTICE_END,  /* From the connector, that of its first thread. */
 	NOTICE_THREAD_FAILURE,
-	NOTICE_GAP, /* Some were lost. */
+	NOTICE_GAP,   /* Some were lost. */
+	NOTICE_NOISE, /* Of no use, like most news of threads. It fills the buffer all the same. */
 };
 
 struct notice {

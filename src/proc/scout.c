@@ -16,7 +16,6 @@
 #define OTHER_NEWS_REST_NS (10 * MSEC)
 /* To follow each command of a script or a build would slow it down, so past this many we rest. */
 #define CHURN_FOLLOWED 32
-#define NOTICES_MAX 4096
 /* With this many at once, a long rest would let the connector's buffer overflow. */
 #define NOTICES_CROWD 256
 /* To try a new pid, which is mostly a neighbour's, takes about this long. */
@@ -138,6 +137,8 @@ static bool take_notice(struct scout *scout, const struct notice *notice)
 {
 	struct roster_entry *entry = roster_find(&scout->roster, notice->pid);
 
+	if (notice->kind == NOTICE_NOISE)
+		return false;
 	if (notice->kind == NOTICE_GAP) {
 		scout->must_walk = true;
 		scout->gap_ns = clock_now_ns();
@@ -193,7 +194,7 @@ static void hear_feed(struct scout *scout)
 	struct notice notice;
 	int count = 0, r = 0;
 
-	for (; scout->feed_fd >= 0 && count < NOTICES_MAX; count++) {
+	for (; scout->feed_fd >= 0 && count < CONNECTOR_BACKLOG_MAX; count++) {
 		r = (scout->roster.traced ? tracer_read : connector_read)(scout->feed_fd, &notice);
 		if (r < 0)
 			break;

@@ -241,7 +241,9 @@ def test_the_job_runs_on_unverified_and_keeps_its_status_if_the_keeper_is_killed
 def hold_before_outfitting(machine, log):
     """Strace holds the job up on its way to a private /dev/shm, from outside the group."""
     log.touch()
-    slowed = "strace", "-DDfo", log, "-e", "unshare", "-e", "inject=unshare:delay_enter=1000000"
+    # Stopped at every call, a run would fall ever further behind the news of a busy machine.
+    strace = "strace", "--seccomp-bpf", "-DDfo", log
+    slowed = *strace, "-e", "unshare", "-e", "inject=unshare:delay_enter=1000000"
     command = "gpudibs", "run", "--private-shm", "--", *sh("exit 7")
     front = machine.start(*slowed, *command, env=NO_LEAK_CHECK)
 
