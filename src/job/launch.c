@@ -49,6 +49,8 @@ static void outfit(const struct run *run, int gate_fd)
 	int r = descriptors_send(gate_fd, &news, sizeof(news));
 
 	/* If nobody listens, the keeper has died, and the front takes over. */
+	if (news.result < 0 && r < 0)
+		say_in_passing(TONE_PLAIN, "%s", news.error.text);
 	if (news.result < 0 || (r < 0 && r != -EPIPE))
 		_exit(EXIT_TROUBLE);
 }

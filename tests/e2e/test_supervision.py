@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import select
 import signal
 import socket
@@ -238,14 +239,14 @@ def test_the_job_runs_on_unverified_and_keeps_its_status_if_the_keeper_is_killed
     assert machine.states() == ["free"]
 
 
-def hold_before_outfitting(machine, log):
+def hold_before_outfitting(machine, log, prefix=()):
     """Strace holds the job up on its way to a private /dev/shm, from outside the group."""
     log.touch()
     # Stopped at every call, a run would fall ever further behind the news of a busy machine.
     strace = "strace", "--seccomp-bpf", "-DDfo", log
     slowed = *strace, "-e", "unshare", "-e", "inject=unshare:delay_enter=1000000"
     command = "gpudibs", "run", "--private-shm", "--", *sh("exit 7")
-    front = machine.start(*slowed, *command, env=NO_LEAK_CHECK)
+    front = machine.start(*slowed, *prefix, *command, env=NO_LEAK_CHECK)
 
     def held_jobs():
         # A child of the front rehearses it first.
@@ -262,6 +263,16 @@ def test_a_job_outlives_a_keeper_that_is_killed_before_it_is_outfitted(machine, 
     os.kill(front.keeper, signal.SIGKILL)
     assert front.finish() == 7
     assert "keeper" in front.err
+
+
+def test_outfitting_that_fails_says_why_even_without_a_keeper(machine, tmp_path):
+    # Without this right it needs a user namespace, and so a descriptor.
+    humbled = ("setpriv", "--bounding-set=-sys_admin") if os.geteuid() == 0 else ()
+    front = hold_before_outfitting(machine, tmp_path / "calls", humbled)
+    resource.prlimit(front.first, resource.RLIMIT_NOFILE, (3, 3))
+    os.kill(front.keeper, signal.SIGKILL)
+    assert front.finish() == 125
+    assert front.err.count("--private-shm: cannot give the job") == 1
 
 
 def test_a_start_that_failed_gives_125_however_late_the_front_learns_of_it(machine, tmp_path):
