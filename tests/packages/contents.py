@@ -7,6 +7,7 @@ import subprocess
 from checkout import ROOT, VERSION
 
 GLIBC = re.compile(r"(libc|libdl|libm|libpthread|librt|ld-linux[\w-]*)\.so\.\d")
+LINK = re.compile(r"\]\((?!https?:)([\w./-]+)[#)]")
 HELP = (
     "man/man1/gpudibs.1",
     "man/man1/gpudibs-sim.1",
@@ -67,6 +68,12 @@ def assert_names_no_path_of_the_build(tree):
 def assert_has_help(share, page_suffix=""):
     for name in HELP:
         assert list(share.glob(name + page_suffix * name.startswith("man/"))), name
+
+
+def assert_links_lead_somewhere(doc):
+    pages = doc / "README.md", *doc.glob("docs/*.md")
+    links = [page.parent / path for page in pages for path in LINK.findall(page.read_text())]
+    assert links and [link for link in links if not link.exists()] == []
 
 
 def assert_has_licences(*paths):

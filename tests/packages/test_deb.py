@@ -73,6 +73,7 @@ def test_what_it_holds(tmp_path):
     contents.assert_needs_only_glibc_2_28(tmp_path)
     contents.assert_names_no_path_of_the_build(tmp_path)
     contents.assert_has_help(tmp_path / "usr/share", ".gz")
+    contents.assert_links_lead_somewhere(tmp_path / "usr/share/doc/gpudibs")
     contents.assert_has_licences(tmp_path / "usr/share/doc/gpudibs/copyright")
     assert (tmp_path / "usr/share/zsh/vendor-completions/_gpudibs").exists()
 

@@ -85,6 +85,7 @@ def test_it_needs_only_glibc_2_28_and_names_no_path_of_the_build(tree):
 def test_it_has_the_manual_completions_and_licences(tree):
     contents.assert_has_help(tree / "share")
     doc = tree / "share/doc/gpudibs"
+    contents.assert_links_lead_somewhere(doc)
     contents.assert_has_licences(doc / "LICENSE", *doc.glob("licenses/*"))
     # man looks beside each directory on PATH.
     page = output("man", "--where", "gpudibs", env={"PATH": f"{tree}/bin:/usr/bin"})
