@@ -115,7 +115,9 @@ int connector_read(int fd, struct notice *ret)
 		return errno == ENOBUFS ? 0 : -EAGAIN;
 	}
 	memcpy(&event, message + PAYLOAD_AT, sizeof(event));
-	if (sender.nl_pid != 0 || !translate(&event, ret))
-		*ret = (struct notice){ .kind = NOTICE_NOISE };
+	if (sender.nl_pid != 0)
+		event.what = PROC_EVENT_NONE;
+	if (!translate(&event, ret))
+		ret->kind = NOTICE_NOISE;
 	return 0;
 }

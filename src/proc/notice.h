@@ -19,7 +19,7 @@ enum notice_kind {
 	NOTICE_END,  /* From the connector, that of its first thread. */
 	NOTICE_THREAD_FAILURE,
 	NOTICE_GAP,   /* Some were lost. */
-	NOTICE_NOISE, /* Of no use, like most news of threads. It fills the buffer all the same. */
+	NOTICE_NOISE, /* Most news of threads, which tells only that their process is astir. */
 };
 
 struct notice {

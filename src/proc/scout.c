@@ -138,7 +138,7 @@ static bool take_notice(struct scout *scout, const struct notice *notice)
 	struct roster_entry *entry = roster_find(&scout->roster, notice->pid);
 
 	if (notice->kind == NOTICE_NOISE)
-		return false;
+		return entry && !entry->told;
 	if (notice->kind == NOTICE_GAP) {
 		scout->must_walk = true;
 		scout->gap_ns = clock_now_ns();

@@ -85,6 +85,17 @@ static void a_storm_of_threads_is_heard_in_batches_too(void **state)
 	scout_close(&scout);
 }
 
+static void the_trees_own_threads_keep_it_alert(void **state)
+{
+	struct scout scout;
+
+	open_drowsy(&scout);
+	assert_non_null(roster_add(&scout.roster, getpid(), 1));
+	hear_in_a_thread(&scout);
+	assert_in_range(scout.deaf_until_ns, 1, clock_after(MSEC));
+	scout_close(&scout);
+}
+
 static void a_scout_that_the_machine_outruns_stops_reading(void **state)
 {
 	struct scout scout;
@@ -131,6 +142,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_neighbours_storm_is_heard_before_the_buffer_overflows),
 		cmocka_unit_test(a_storm_of_threads_is_heard_in_batches_too),
+		cmocka_unit_test(the_trees_own_threads_keep_it_alert),
 		cmocka_unit_test(a_scout_that_the_machine_outruns_stops_reading),
 		cmocka_unit_test(lost_news_brings_the_next_look_forward),
 		cmocka_unit_test(a_full_roster_keeps_its_own_and_says_that_it_was),
