@@ -63,7 +63,7 @@ void report_say_verdict(const struct run *run)
 {
 	const struct record *record = run->record;
 	enum verdict verdict = record_verdict(record);
-	bool notable = verdict != VERDICT_CLEAN || run->waited_aloud;
+	bool notable = verdict != VERDICT_CLEAN || run->waited_aloud || record->attempt > 1;
 	char line[1024];
 	struct text text = TEXT(line);
 

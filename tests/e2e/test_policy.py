@@ -1,5 +1,6 @@
 """What --on-intruder, --on-stray, --strict and --retry do."""
 
+import re
 import signal
 
 import pytest
@@ -188,6 +189,15 @@ def test_retry_queues_again_until_a_run_is_clean(simulate):
     assert outcome(job) == CLEAN
     assert pick(job.report, "attempt", "events") == (2, [])
     assert [pick(event, "kind", "attempt") for event in job.events()] == [("intruder", 1)]
+
+
+def test_the_last_verdict_in_a_log_is_that_of_the_last_attempt(simulate, tmp_path):
+    machine = simulate("2xh100")
+    # It strays, so the second attempt has nobody to wait for and nothing else to say.
+    once = f"mkdir {tmp_path}/tried || exit 0; exec gpudibs-sim use --gpu 0"
+    job = machine.run("--gpu-ids", 1, "--on-stray", "kill", "--retry", 1, "--", "sh", "-c", once)
+    assert outcome(job) == CLEAN
+    assert re.findall(r"verdict: (\w+)", job.err) == ["disturbed", "clean"]
 
 
 def test_retry_gives_up_after_n_more_runs(simulate):
