@@ -23,12 +23,6 @@ int launch_blame_fence(int r, struct error *error)
 	return r < 0 ? error_set(error, r, "--fence: %.1000s", cause.text) : r;
 }
 
-/* What the job tells us at its gate. */
-struct outfitting {
-	int result;
-	struct error error;
-};
-
 static bool needs_outfit(const struct run *run)
 {
 	return run->fence || run->policy->private_shm || run->policy->trace;
@@ -37,37 +31,38 @@ static bool needs_outfit(const struct run *run)
 static void outfit(const struct run *run, int gate_fd)
 {
 	const struct policy *policy = run->policy;
-	struct outfitting news = { 0 };
+	struct error *error = &run->record->outfit_error;
+	int result = 0;
 
 	if (run->fence)
-		news.result = launch_blame_fence(fence_raise(run->fence, &news.error), &news.error);
-	if (news.result == 0 && policy->private_shm)
-		news.result = shm_make_private(policy->private_shm_bytes, &news.error);
+		result = launch_blame_fence(fence_raise(run->fence, error), error);
+	if (result == 0 && policy->private_shm)
+		result = shm_make_private(policy->private_shm_bytes, error);
 	if (policy->trace)
 		tracer_invite();
+	run->record->outfit_failed = result < 0;
 
-	int r = descriptors_send(gate_fd, &news, sizeof(news));
+	int r = descriptors_send(gate_fd, &result, sizeof(result));
 
 	/* If nobody listens, the keeper has died, and the front takes over. */
-	if (news.result < 0 && r < 0)
-		say_in_passing(TONE_PLAIN, "%s", news.error.text);
-	if (news.result < 0 || (r < 0 && r != -EPIPE))
+	if (result < 0 || (r < 0 && r != -EPIPE))
 		_exit(EXIT_TROUBLE);
 }
 
-static int await_outfit(int gate_fd, struct error *error)
+static int await_outfit(const struct record *record, int gate_fd, struct error *error)
 {
-	struct outfitting news;
-	ssize_t size = TEMP_FAILURE_RETRY(recv(gate_fd, &news, sizeof(news), MSG_WAITALL));
+	int result;
+	ssize_t size = TEMP_FAILURE_RETRY(recv(gate_fd, &result, sizeof(result), MSG_WAITALL));
 
 	if (size < 0)
 		return -errno;
-	if (size != sizeof(news))
+	if (size != sizeof(result))
 		return error_set(error, -ECHILD,
 				 "cannot start the job: its process was killed, or ran short of "
 				 "memory, before the command began; try again");
-	*error = news.error;
-	return news.result;
+	if (result < 0)
+		*error = record->outfit_error;
+	return result;
 }
 
 static _Noreturn void become_job(const struct run *run, const struct gate *gate)
@@ -119,7 +114,7 @@ int launch_start(const struct run *run, struct gate *gate, struct error *error)
 		become_job(run, gate);
 	record->job = process_ref_of(pid);
 	close_fd(&gate->job_fd);
-	return needs_outfit(run) ? await_outfit(gate->latch_fd, error) : 0;
+	return needs_outfit(run) ? await_outfit(record, gate->latch_fd, error) : 0;
 }
 
 static void record_end(const struct run *run, int status)
@@ -129,6 +124,9 @@ static void record_end(const struct run *run, int status)
 	record->wait_status = status;
 	record->status_known = true;
 	record->ended_ns = clock_now_ns();
+	/* A keeper would have called the job off: this is the front, in its place. */
+	if (record->outfit_failed)
+		say_in_passing(TONE_PLAIN, "%s", record->outfit_error.text);
 	/* preflight_program() found the file itself. */
 	if (record->exec_error)
 		say_in_passing(TONE_PLAIN, "cannot run '%s': %s%s", run->command[0],

@@ -43,6 +43,7 @@ struct record {
 
 	struct process_ref job; /* The first process. It has ended once @ended_ns is set. */
 	bool anchored;		/* It has made a process group, which stands for the front's. */
+	bool outfit_failed;
 	int exec_error;
 	bool status_known;
 	int wait_status;
@@ -69,6 +70,7 @@ struct record {
 	struct gpu_account accounts[GPU_MAX]; /* By index. */
 	struct bill bill;
 	struct event events[EVENT_KIND_COUNT * RECORD_EVENTS_MAX];
+	struct error outfit_error;
 };
 
 /* Zeroed, or NULL. Pages that are never touched cost nothing. */

@@ -265,11 +265,17 @@ def test_a_job_outlives_a_keeper_that_is_killed_before_it_is_outfitted(machine, 
     assert "keeper" in front.err
 
 
-def test_outfitting_that_fails_says_why_even_without_a_keeper(machine, tmp_path):
+@pytest.mark.parametrize("keeper_outlives_job", [False, True])
+def test_outfitting_that_fails_says_why_even_without_a_keeper(
+    machine, tmp_path, keeper_outlives_job
+):
     # Without this right it needs a user namespace, and so a descriptor.
     humbled = ("setpriv", "--bounding-set=-sys_admin") if os.geteuid() == 0 else ()
     front = hold_before_outfitting(machine, tmp_path / "calls", humbled)
     resource.prlimit(front.first, resource.RLIMIT_NOFILE, (3, 3))
+    if keeper_outlives_job:
+        os.kill(front.keeper, signal.SIGSTOP)
+        wait_for(lambda: not is_running(front.first), "the job's end")
     os.kill(front.keeper, signal.SIGKILL)
     assert front.finish() == 125
     assert front.err.count("--private-shm: cannot give the job") == 1
